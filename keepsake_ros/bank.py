@@ -1,0 +1,52 @@
+"""The retained set at one version."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from keepsake_ros.errors import NotStoredError
+from keepsake_ros.keyframe import Keyframe
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    """Never changes: an update makes a new bank, so a query needs no lock and sees one version."""
+
+    version: int
+    next_id: int
+    # Ascending by id, like the rows of the tensors.
+    keyframes: tuple[Keyframe, ...]
+    poses: torch.Tensor
+    features: torch.Tensor | None
+    # Each retrieval rule's precomputed view of this bank, made at its first query.
+    rules: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def empty(cls, device: torch.device) -> "Bank":
+        return cls(0, 0, (), torch.empty((0, 4, 4), dtype=torch.float64, device=device), None)
+
+    @cached_property
+    def ids(self) -> NDArray[np.int64]:
+        return np.array([keyframe.id for keyframe in self.keyframes], dtype=np.int64)
+
+    @cached_property
+    def _by_id(self) -> dict[int, Keyframe]:
+        return {keyframe.id: keyframe for keyframe in self.keyframes}
+
+    @property
+    def nbytes(self) -> int:
+        features = 0 if self.features is None else self.features.nbytes
+        return self.poses.nbytes + features + sum(keyframe.nbytes for keyframe in self.keyframes)
+
+    def __contains__(self, id: object) -> bool:
+        return id in self._by_id
+
+    def __getitem__(self, id: int) -> Keyframe:
+        try:
+            return self._by_id[id]
+        except KeyError:
+            raise NotStoredError(f"keyframe {id} is not in the memory") from None

@@ -1,0 +1,1 @@
+"""The `keepsake` and `keepsake_node` commands."""

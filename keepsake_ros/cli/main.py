@@ -1,0 +1,42 @@
+"""The `keepsake` command. Each subcommand imports its heavy parts only when it runs."""
+
+import argparse
+import json
+import sys
+from contextlib import redirect_stdout
+from typing import NoReturn
+
+from keepsake_ros.cli import bench, demo, replay, settings
+from keepsake_ros.cli.guard import guarded
+from keepsake_ros.settings import Settings, nearest_name
+
+_COMMANDS = {"demo": demo, "replay": replay, "bench": bench, "settings": settings}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = _Parser(prog="keepsake", description="A fixed-budget visual memory for robots.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.add_argument("--json", action="store_true", help="Print one JSON object.")
+        module.add_arguments(command)
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:
+        spelt = unknown[0].partition("=")[0].lstrip("-").replace("-", "_")
+        nearest = nearest_name(spelt, Settings.model_fields.keys() & vars(arguments), cutoff=0.6)
+        hint = f": the nearest is --{nearest.replace('_', '-')}" if nearest else ""
+        parser.error(f"unknown argument {unknown[0]}{hint}")
+
+    def run() -> int:
+        module = _COMMANDS[arguments.command]
+        with redirect_stdout(sys.stderr):
+            result = module.run(arguments)
+        print(json.dumps(result) if arguments.json else module.describe(result))
+        return 0
+
+    return guarded("keepsake", run)

@@ -1,0 +1,1 @@
+"""A self-made room and camera, and a picture of what the node made of them."""

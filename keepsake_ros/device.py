@@ -1,0 +1,36 @@
+"""Which hardware the memory runs on."""
+
+import os
+import re
+
+import torch
+
+from keepsake_ros.errors import InputError
+
+
+def choose_device(name: str) -> torch.device:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d{1,2})?", name):
+        raise InputError(f"setting 'device' is {name!r}, but should be auto, cpu, cuda or cuda:N")
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"setting 'device' is {name!r}, but torch {torch.__version__} "
+            f"sees {torch.cuda.device_count()} CUDA devices"
+        )
+    return device
+
+
+def fastest_precision(device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
+        return torch.float16
+    # Emulated bfloat16 is slower than float32. An older torch cannot tell us, and gets float32.
+    native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    return torch.bfloat16 if native else torch.float32
+
+
+def limit_threads(threads: int) -> None:
+    """For our own processes only: the library leaves its host's threading alone."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    torch.set_num_threads(threads or min(max((cores or 1) // 2, 1), 4))

@@ -1,0 +1,25 @@
+"""Errors whose message is meant for the user."""
+
+
+class KeepsakeError(Exception):
+    """The base of every error that Keepsake raises on purpose."""
+
+
+class InputError(KeepsakeError, ValueError):
+    """A malformed image, pose, query, file or setting. Nothing was changed."""
+
+
+class EncoderError(KeepsakeError, RuntimeError):
+    """The encoder could not be loaded, or gave unusable features."""
+
+
+class NotStoredError(KeepsakeError, LookupError):
+    """The keyframe that was asked for is not in the memory."""
+
+
+class TransformError(KeepsakeError):
+    """The transform history cannot relate two frames at a stamp."""
+
+    def __init__(self, message: str, *, may_arrive: bool) -> None:
+        super().__init__(message)
+        self.may_arrive = may_arrive

@@ -1,0 +1,139 @@
+"""The frames of one update, checked before the memory is touched."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, get_args
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from keepsake_ros import limits
+from keepsake_ros.arrays import ArrayLike, as_floats, as_integers, as_tensor
+from keepsake_ros.errors import InputError
+from keepsake_ros.geometry import Floats, checked_poses
+from keepsake_ros.intrinsics import Intrinsics, intrinsics_rows
+from keepsake_ros.keyframe import Keyframe, Origin
+
+PerFrame: TypeAlias = ArrayLike | Sequence[ArrayLike]
+NamedTensors: TypeAlias = Mapping[str, ArrayLike | Sequence[ArrayLike | None]]
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Images and tensors still share the caller's memory; `keyframe` takes copies."""
+
+    poses: Floats
+    intrinsics: Floats
+    stamps: NDArray[np.int64]
+    origins: Sequence[Origin]
+    images: list[torch.Tensor] | None
+    tensors: dict[str, list[torch.Tensor | None]]
+
+    @classmethod
+    def checked(
+        cls,
+        poses: ArrayLike,
+        images: PerFrame | None,
+        intrinsics: ArrayLike | None,
+        stamps: ArrayLike | None,
+        origin: Origin | Sequence[Origin],
+        tensors: NamedTensors | None,
+        fov_deg: float,
+    ) -> "Frames":
+        matrices = checked_poses(as_floats(poses, "poses"), limits.MAX_FRAMES_PER_UPDATE)
+        count = len(matrices)
+        pixels = None if images is None else _checked_images(images, count)
+        sizes = None if pixels is None else np.array([image.shape[1::-1] for image in pixels])
+        cameras = None if intrinsics is None else as_floats(intrinsics, "intrinsics")
+        times = np.zeros(count, np.int64) if stamps is None else as_integers(stamps, "stamps (ns)")
+        origins = [origin] * count if isinstance(origin, str) else origin
+        _require_count(times, count, "stamps")
+        _require_count(origins, count, "origins")
+        if unknown := set(origins) - set(get_args(Origin)):
+            raise InputError(f"origin should be 'observed' or 'generated', not {unknown.pop()!r}")
+        rows = intrinsics_rows(cameras, count, sizes, fov_deg)
+        named = {} if tensors is None else _checked_tensors(tensors, count)
+        return cls(matrices, rows, times, origins, pixels, named)
+
+    def keyframe(self, index: int, id: int, device: torch.device) -> Keyframe:
+        # A view would keep its whole chunk alive after the others were evicted.
+        def own(tensor: torch.Tensor) -> torch.Tensor:
+            return tensor.to(device, copy=True, memory_format=torch.contiguous_format)
+
+        pose = self.poses[index].copy()
+        pose.flags.writeable = False
+        named = ((name, values[index]) for name, values in self.tensors.items())
+        return Keyframe(
+            id,
+            int(self.stamps[index]),
+            self.origins[index],
+            pose,
+            Intrinsics.from_row(self.intrinsics[index]),
+            None if self.images is None else own(self.images[index]),
+            {name: own(tensor) for name, tensor in named if tensor is not None},
+        )
+
+
+def unit_features(features: ArrayLike, count: int, device: torch.device) -> torch.Tensor:
+    values = as_tensor(features, "features")
+    if values.ndim != 2 or not 1 <= values.shape[1] <= limits.MAX_FEATURES or values.is_complex():
+        raise InputError(
+            f"features should be real, of shape (N, D) with D from 1 to {limits.MAX_FEATURES}, "
+            f"not {tuple(values.shape)}"
+        )
+    _require_count(values, count, "features")
+    values = values.to(device, torch.float64)
+    lengths = torch.linalg.vector_norm(values, dim=1, keepdim=True)
+    host_lengths = lengths.cpu().numpy()
+    usable = (host_lengths > 0) & np.isfinite(host_lengths)
+    if not usable.all():
+        raise InputError(f"the features of frame {usable.argmin()} are all zero or not finite")
+    unit: torch.Tensor = values * lengths.reciprocal()
+    return unit.float()
+
+
+def check_image_size(width: int, height: int) -> None:
+    if not (1 <= width <= limits.MAX_IMAGE_SIDE and 1 <= height <= limits.MAX_IMAGE_SIDE):
+        raise InputError(
+            f"an image should be 1 to {limits.MAX_IMAGE_SIDE} pixels a side, not {width}x{height}"
+        )
+
+
+def _require_count(values: Any, count: int, name: str) -> None:
+    try:
+        found = len(values)
+    except TypeError:
+        raise InputError(f"{name} should have one entry per pose") from None
+    if found != count:
+        raise InputError(f"there are {count} poses but {found} {name}")
+
+
+def _checked_images(images: Any, count: int) -> list[torch.Tensor]:
+    if getattr(images, "ndim", 4) != 4:
+        raise InputError(f"images should have shape (N, H, W, 3), not {tuple(images.shape)}")
+    _require_count(images, count, "images")
+    pixels = [as_tensor(image, "an image") for image in images]
+    for index, image in enumerate(pixels):
+        if image.ndim != 3 or image.shape[2] != 3 or image.dtype != torch.uint8:
+            raise InputError(
+                f"image {index} should be uint8 RGB of shape (H, W, 3), "
+                f"not {image.dtype} of shape {tuple(image.shape)}"
+            )
+        check_image_size(image.shape[1], image.shape[0])
+    return pixels
+
+
+def _checked_tensors(tensors: Any, count: int) -> dict[str, list[torch.Tensor | None]]:
+    if not isinstance(tensors, Mapping) or not all(isinstance(k, str) and k for k in tensors):
+        raise InputError("tensors should map names to arrays with one entry per pose")
+    named = {}
+    for name, values in tensors.items():
+        _require_count(values, count, f"entries in tensor {name!r}")
+        named[name] = [None if v is None else as_tensor(v, f"tensor {name!r}") for v in values]
+    for index, row in enumerate(zip(*named.values(), strict=True)):
+        if sum(t.nbytes for t in row if t is not None) > limits.MAX_TENSOR_BYTES_PER_FRAME:
+            raise InputError(
+                f"the tensors of frame {index} exceed {limits.MAX_TENSOR_BYTES_PER_FRAME} bytes"
+            )
+    return named

@@ -1,0 +1,96 @@
+"""Poses: 4x4 camera-to-world matrices with optical axes, in metres."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from transforms3d.quaternions import mat2quat, quat2mat
+
+from keepsake_ros.errors import InputError
+from keepsake_ros.limits import MAX_POSITION
+
+Floats: TypeAlias = NDArray[np.float64]
+
+# Columns: the optical x, y and z axes in a body frame (x forward, y left, z up).
+OPTICAL_IN_BODY: Floats = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+_IDENTITY = np.eye(3)
+_LAST_ROW = np.array([0.0, 0, 0, 1])
+# Loose enough for matrices that were rounded to bfloat16 or to three decimals.
+_ROTATION_TOLERANCE = 0.02
+_QUATERNION_TOLERANCE = 0.1
+
+
+def checked_poses(poses: Floats, most: int) -> Floats:
+    """(N,4,4) rigid transforms. Rotations that are slightly off are corrected in place."""
+    if poses.shape == (4, 4):
+        poses = poses[None]
+    if poses.ndim != 3 or poses.shape[1:] != (4, 4):
+        raise InputError(f"poses should have shape (N, 4, 4), not {poses.shape}")
+    if not 1 <= len(poses) <= most:
+        raise InputError(f"there should be 1 to {most} poses, not {len(poses)}")
+    _require(np.abs(poses) <= MAX_POSITION, f"has a NaN or a value beyond {MAX_POSITION:g}")
+    _require(np.abs(poses[:, 3] - _LAST_ROW) < 1e-4, "should end in 0 0 0 1: is it transposed?")
+    rotations = poses[:, :3, :3]
+    excess = rotations.transpose(0, 2, 1) @ rotations - _IDENTITY
+    if np.abs(excess).max() > 1e-9:
+        _require(np.abs(excess) < _ROTATION_TOLERANCE, "is not rigid: it scales or shears")
+        left, _, right = np.linalg.svd(rotations)
+        rotations[:] = left @ right
+    _require(np.linalg.det(rotations) > 0, "is a reflection: convert left-handed poses first")
+    return poses
+
+
+def _require(holds: NDArray[np.bool_], fault: str) -> None:
+    if not holds.all():
+        raise InputError(f"pose {np.argwhere(~holds)[0][0]} {fault}")
+
+
+def check_placement(position: Sequence[float], quaternion: Sequence[float]) -> None:
+    if not math.hypot(*position) <= MAX_POSITION:
+        raise InputError(
+            f"the position {tuple(position)} has a NaN or is beyond {MAX_POSITION:g} m"
+        )
+    if not abs(math.hypot(*quaternion) - 1) <= _QUATERNION_TOLERANCE:
+        raise InputError(f"the quaternion {tuple(quaternion)} should have length 1")
+
+
+def pose_matrix(position: Sequence[float], quaternion: Sequence[float]) -> Floats:
+    """The pose at a position with an x, y, z, w quaternion."""
+    check_placement(position, quaternion)
+    x, y, z, w = quaternion
+    pose = np.eye(4)
+    pose[:3, :3] = quat2mat((w, x, y, z))
+    pose[:3, 3] = position
+    return pose
+
+
+def quaternion_of(pose: Floats) -> list[float]:
+    """x, y, z, w, with w not negative."""
+    w, x, y, z = mat2quat(pose[:3, :3]).tolist()
+    return [x, y, z, w]
+
+
+def inverse(pose: Floats) -> Floats:
+    result = np.eye(4)
+    result[:3, :3] = pose[:3, :3].T
+    result[:3, 3] = -pose[:3, 3] @ pose[:3, :3]
+    return result
+
+
+def angle_between(first: Floats, second: Floats) -> float:
+    cosine = (np.vdot(first[:3, :3], second[:3, :3]) - 1) / 2
+    return math.acos(min(max(float(cosine), -1.0), 1.0))
+
+
+def slerp(start: Sequence[float], end: Sequence[float], share: float) -> list[float]:
+    """The quaternion a share of the way along the shorter arc."""
+    first, second = np.divide(start, math.hypot(*start)), np.divide(end, math.hypot(*end))
+    cosine = float(first @ second)
+    angle = math.acos(min(abs(cosine), 1.0))
+    weights = (1 - share, share)
+    if angle > 1e-6:
+        weights = (math.sin(weights[0] * angle), math.sin(weights[1] * angle))
+    between = weights[0] * first + math.copysign(weights[1], cosine) * second
+    return list(between / math.hypot(*between))

@@ -1,0 +1,126 @@
+"""One camera's stream: check each image, pair it with a pose, gate it and chunk it."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from keepsake_ros.errors import InputError, TransformError
+from keepsake_ros.geometry import Floats
+from keepsake_ros.intake.calibration import UNCALIBRATED, Calibrations
+from keepsake_ros.intake.chunker import Chunker, PosedFrame
+from keepsake_ros.intake.gate import Gate
+from keepsake_ros.intake.ledger import Ledger
+from keepsake_ros.intake.messages import SECOND, CameraImage, LazyImage
+from keepsake_ros.intake.poses import PoseSource
+from keepsake_ros.intrinsics import Intrinsics
+
+# An image up to this much older than the last is out of order. Any older, and the clock went back.
+_OUT_OF_ORDER = SECOND // 4
+_MOST_WAITING = 256
+
+
+class _Waiting(NamedTuple):
+    stamp_ns: int
+    frame_id: str
+    image: LazyImage
+
+
+class CameraIntake:
+    """Not thread-safe. Frames leave in the order in which they came."""
+
+    def __init__(
+        self, poses: PoseSource, ledger: Ledger, emit: Callable[[list[PosedFrame]], None]
+    ) -> None:
+        self._poses = poses
+        self._ledger = ledger
+        self._timeout_ns = poses.settings.pose_timeout * SECOND
+        self._calibrations = Calibrations()
+        self._gate = Gate(poses.settings)
+        self._chunker = Chunker(poses.settings, emit)
+        self._waiting: deque[_Waiting] = deque()
+        self._newest_ns: int | None = None
+        self._said_uncalibrated = False
+
+    @property
+    def pending(self) -> int:
+        return len(self._waiting) + len(self._chunker.frames)
+
+    def add_calibration(self, camera: Intrinsics) -> None:
+        self._calibrations.add(camera)
+        self.poll()
+
+    def add_image(self, message: CameraImage) -> None:
+        self._ledger.received += 1
+        try:
+            image = message.open()
+        except InputError as error:
+            self._ledger.drop("bad_image", error)
+            return
+        stamp_ns, newest_ns = message.stamp_ns, self._newest_ns
+        if newest_ns is not None and stamp_ns <= newest_ns:
+            if newest_ns - stamp_ns <= _OUT_OF_ORDER:
+                self._ledger.drop(
+                    "bad_stamp",
+                    f"the camera's clock does not advance: an image stamped {stamp_ns / SECOND:.3f}"
+                    f" s follows one at {newest_ns / SECOND:.3f} s. Images need the clock of tf",
+                )
+                return
+            self.flush()
+            # Links that jumped before the camera did are near the new stamp, and stay.
+            self._poses.history.forget_beyond((stamp_ns + newest_ns) // 2)
+            jump = (newest_ns - stamp_ns) / SECOND
+            self._ledger.report("clock", f"the clock went back {jump:.3f} s; the keyframes stay")
+        self._newest_ns = stamp_ns
+        self._waiting.append(_Waiting(stamp_ns, message.frame_id, image))
+        self.poll()
+
+    def poll(self) -> None:
+        """Moves on the images whose pose has come. Call it after adding poses."""
+        self._drain(await_calibration=True, await_poses=True)
+
+    def flush(self, *, await_poses: bool = False) -> None:
+        """Closes the open chunk, because the stream has ended or stalled."""
+        self._drain(await_calibration=False, await_poses=await_poses)
+        self._chunker.close()
+
+    def _drain(self, *, await_calibration: bool, await_poses: bool) -> None:
+        while self._waiting:
+            frame, now_ns = self._waiting[0], self._waiting[-1].stamp_ns
+            has_room = len(self._waiting) <= _MOST_WAITING
+            if (
+                await_calibration
+                and has_room
+                and self._calibrations.worth_waiting(frame.image, now_ns)
+            ):
+                return
+            patient = await_poses and has_room and now_ns - frame.stamp_ns <= self._timeout_ns
+            pose = None
+            try:
+                pose = self._poses.camera_pose(frame.frame_id, frame.stamp_ns)
+            except TransformError as error:
+                if error.may_arrive and patient:
+                    return
+                self._ledger.drop("no_pose", error)
+            except InputError as error:
+                self._ledger.drop("bad_pose", error)
+            self._waiting.popleft()
+            self._chunker.advance(frame.stamp_ns)
+            if pose is not None:
+                self._offer(frame, pose)
+
+    def _offer(self, frame: _Waiting, pose: Floats) -> None:
+        try:
+            outcome = self._gate.screen(frame.stamp_ns, pose, frame.image)
+        except InputError as error:
+            self._ledger.drop("bad_image", error)
+            return
+        if isinstance(outcome, str):
+            self._ledger.drop(outcome)
+            return
+        camera = self._calibrations.best(frame.image)
+        if camera == UNCALIBRATED and not self._said_uncalibrated:
+            self._said_uncalibrated = True
+            self._ledger.report(
+                "intrinsics", "the camera has no usable intrinsics: fov_deg applies"
+            )
+        self._chunker.add(PosedFrame(frame.stamp_ns, pose, camera, outcome))

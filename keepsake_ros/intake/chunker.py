@@ -1,0 +1,50 @@
+"""Groups camera frames into updates, by count or by stamp and never by load."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from keepsake_ros.geometry import Floats
+from keepsake_ros.intake.messages import SECOND, Pixels
+from keepsake_ros.intrinsics import Intrinsics
+from keepsake_ros.memory import Change, Memory
+from keepsake_ros.settings import CameraSettings
+
+# Bounds a chunk whose stamps barely advance.
+_MOST_FRAMES_PER_SPAN = 128
+
+
+class PosedFrame(NamedTuple):
+    stamp_ns: int
+    pose: Floats
+    intrinsics: Intrinsics
+    pixels: Pixels
+
+
+class Chunker:
+    def __init__(self, settings: CameraSettings, emit: Callable[[list[PosedFrame]], None]) -> None:
+        self._most = settings.chunk or _MOST_FRAMES_PER_SPAN
+        self._span_ns = None if settings.chunk else round(settings.chunk_span * SECOND)
+        self._emit = emit
+        self.frames: list[PosedFrame] = []
+
+    def advance(self, stamp_ns: int) -> None:
+        """Takes every image's stamp, so that a chunk closes even if the gate skips the rest."""
+        if self.frames and self._span_ns is not None:
+            elapsed = stamp_ns - self.frames[0].stamp_ns
+            if not 0 <= elapsed < self._span_ns:
+                self.close()
+
+    def add(self, frame: PosedFrame) -> None:
+        self.frames.append(frame)
+        if len(self.frames) >= self._most:
+            self.close()
+
+    def close(self) -> None:
+        frames, self.frames = self.frames, []
+        if frames:
+            self._emit(frames)
+
+
+def remember(memory: Memory, chunk: list[PosedFrame]) -> Change:
+    stamps, poses, intrinsics, images = zip(*chunk, strict=True)
+    return memory.update(poses, images, intrinsics=intrinsics, stamps=stamps)

@@ -1,0 +1,63 @@
+"""Skips frames that add nothing. It reads stamps and never the load, so a replay agrees."""
+
+import math
+
+import cv2
+import numpy as np
+
+from keepsake_ros.geometry import Floats, angle_between
+from keepsake_ros.intake.ledger import Reason
+from keepsake_ros.intake.messages import SECOND, LazyImage, Pixels
+from keepsake_ros.settings import CameraSettings
+
+# While the camera stands still, this is how often an image is decoded to look for change.
+_LOOK_EVERY = SECOND // 2
+# Averaging over a cell removes sensor noise.
+_CELLS = (32, 24)
+_CHANGED_LEVELS = 20
+# Without this slack, jitter would halve the rate of a camera that runs at exactly the limit.
+_RATE_SLACK = 0.9
+
+
+class Gate:
+    def __init__(self, settings: CameraSettings) -> None:
+        self._settings = settings
+        self._pose: Floats | None = None
+        self._cells = np.empty(0, np.uint8)
+        self._passed_ns = self._looked_ns = 0
+
+    def screen(self, stamp_ns: int, pose: Floats, image: LazyImage) -> Pixels | Reason:
+        """The pixels of a frame that passes, or why it does not."""
+        settings = self._settings
+        if not settings.gate:
+            return image.decode()
+        moved = self._has_moved(pose)
+        # Differences are absolute so that frames keep flowing after the clock jumps back.
+        if not moved and abs(stamp_ns - self._looked_ns) < _LOOK_EVERY:
+            return "redundant"
+        interval = _RATE_SLACK * SECOND / settings.gate_max_rate
+        if self._pose is not None and abs(stamp_ns - self._passed_ns) < interval:
+            return "rate_limited"
+        pixels = image.decode()
+        cells = _cells(pixels)
+        self._looked_ns = stamp_ns
+        if not moved and self._changed_share(cells) < settings.gate_change:
+            return "redundant"
+        self._pose, self._cells, self._passed_ns = pose, cells, stamp_ns
+        return pixels
+
+    def _has_moved(self, pose: Floats) -> bool:
+        return (
+            self._pose is None
+            or math.dist(pose[:3, 3], self._pose[:3, 3]) >= self._settings.gate_distance
+            or math.degrees(angle_between(pose, self._pose)) >= self._settings.gate_angle_deg
+        )
+
+    def _changed_share(self, cells: Pixels) -> float:
+        return float((cv2.absdiff(cells, self._cells).max(axis=2) > _CHANGED_LEVELS).mean())
+
+
+def _cells(pixels: Pixels) -> Pixels:
+    # 64 samples a cell cost the same at any resolution.
+    samples = cv2.resize(pixels, (8 * _CELLS[0], 8 * _CELLS[1]), interpolation=cv2.INTER_LINEAR)
+    return np.asarray(cv2.resize(samples, _CELLS, interpolation=cv2.INTER_AREA), dtype=np.uint8)

@@ -1,0 +1,46 @@
+"""Where the camera was, from tf or from a pose topic."""
+
+from keepsake_ros.errors import TransformError
+from keepsake_ros.geometry import OPTICAL_IN_BODY, Floats
+from keepsake_ros.intake.messages import Transform, frame_name
+from keepsake_ros.intake.transforms import TransformHistory
+from keepsake_ros.settings import CameraSettings
+
+# The frame of a pose topic that does not say what it tracks.
+_TRACKED_CAMERA = "(the pose topic)"
+
+
+class PoseSource:
+    def __init__(self, settings: CameraSettings) -> None:
+        self.settings = settings
+        self.world = frame_name(settings.world_frame)
+        self.history = TransformHistory(settings.max_pose_gap)
+        self._tracked: str | None = None
+
+    def add_transform(self, transform: Transform) -> None:
+        # A frame has one parent, and the user chose the pose topic's.
+        if transform.child != self._tracked:
+            self.history.add(transform)
+
+    def add_pose(self, pose: Transform) -> None:
+        self._tracked = frame_name(self.settings.pose_frame) or pose.child or _TRACKED_CAMERA
+        self.history.add(pose._replace(parent=pose.parent or self.world, child=self._tracked))
+
+    def camera_pose(self, frame_id: str, stamp_ns: int) -> Floats:
+        frame = frame_name(self.settings.camera_frame) or frame_id
+        if self._tracked == _TRACKED_CAMERA:
+            frame = _TRACKED_CAMERA
+        elif frame in ("", self.world):
+            raise TransformError(
+                f"the image's frame_id is {frame!r}, which names no camera: set camera_frame",
+                may_arrive=True,
+            )
+        pose = self.history.lookup(self.world, frame, stamp_ns)
+        return pose @ OPTICAL_IN_BODY if self.settings.camera_axes == "body" else pose
+
+    def to_world(self, frame_id: str, stamp_ns: int) -> Floats | None:
+        """The transform for poses given in a frame (at stamp 0, the latest), if one is needed."""
+        frame = frame_name(frame_id)
+        if frame in ("", self.world):
+            return None
+        return self.history.lookup(self.world, frame, stamp_ns or None)

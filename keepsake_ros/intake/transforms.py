@@ -1,0 +1,157 @@
+"""A history of the tf tree. It interpolates as tf2 does, and never extrapolates."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from keepsake_ros.errors import InputError, TransformError
+from keepsake_ros.geometry import Floats, check_placement, inverse, pose_matrix, slerp
+from keepsake_ros.intake.messages import SECOND, Transform
+from keepsake_ros.limits import MAX_TF_LINKS
+
+_DURATION = 30 * SECOND
+_MOST_SAMPLES = 1 << 15
+# A sample this far before its link's newest means that the clock went back.
+_CLOCK_JUMP = SECOND
+_OTHER_CLOCK = 60 * SECOND
+
+
+class TransformHistory:
+    def __init__(self, max_gap: float = float("inf")) -> None:
+        self._max_gap = max_gap * SECOND
+        self._links: dict[str, _Link] = {}
+
+    def add(self, transform: Transform) -> None:
+        """A malformed dynamic sample is kept, so that lookups which need it fail with the cause."""
+        parent, child = transform.parent, transform.child
+        if not parent or not child or parent == child:
+            raise InputError(
+                f"a transform needs two different frames, not {parent!r} and {child!r}"
+            )
+        if transform.static:
+            _check(transform)
+        link = self._links.get(child)
+        if link is None and len(self._links) >= MAX_TF_LINKS:
+            raise InputError(f"tf has more than {MAX_TF_LINKS} frames, so {child!r} is ignored")
+        if link is None or not link.continues_with(transform):
+            link = self._links[child] = _Link(parent, child, transform.static)
+        link.add(transform)
+
+    def forget_beyond(self, stamp_ns: int) -> None:
+        """Restarts the links that reach past a stamp, after the clock has jumped back."""
+        self._links = {
+            child: link
+            for child, link in self._links.items()
+            if link.static or link.stamps[-1] <= stamp_ns
+        }
+
+    def lookup(self, target: str, source: str, stamp_ns: int | None) -> Floats:
+        """The pose of `source` in `target`. Without a stamp, at the latest that all links cover."""
+        up, down = self._route(target, source)
+        if stamp_ns is None:
+            stamp_ns = min((link.stamps[-1] for link in up + down if not link.static), default=0)
+        source_pose, target_pose = (
+            reduce(np.matmul, (link.at(stamp_ns, self._max_gap) for link in links[::-1]), np.eye(4))
+            for links in (up, down)
+        )
+        return inverse(target_pose) @ source_pose if down else source_pose
+
+    def _route(self, target: str, source: str) -> tuple[list["_Link"], list["_Link"]]:
+        above_source, above_target = self._ancestors(source), self._ancestors(target)
+        for steps, frame in enumerate(above_source):
+            if frame in above_target:
+                up, down = above_source[:steps], above_target[: above_target.index(frame)]
+                return [self._links[name] for name in up], [self._links[name] for name in down]
+        known = {name for link in self._links.values() for name in (link.parent, link.child)}
+        missing = [name for name in (target, source) if name not in known]
+        if not known:
+            fault = f"no poses have arrived to relate {source!r} to {target!r}"
+        elif missing:
+            fault = f"{missing[0]!r} is not in the tf tree, whose frames are "
+            fault += ", ".join(sorted(known)[:100])
+        else:
+            fault = f"{source!r} (under {above_source[-1]!r}) and {target!r} "
+            fault += f"(under {above_target[-1]!r}) are in separate tf trees"
+        raise TransformError(fault, may_arrive=True)
+
+    def _ancestors(self, frame: str) -> list[str]:
+        frames = {frame: None}
+        while frame in self._links and (frame := self._links[frame].parent) not in frames:
+            frames[frame] = None
+        return list(frames)
+
+
+@dataclass
+class _Link:
+    parent: str
+    child: str
+    static: bool
+    stamps: list[int] = field(default_factory=list)
+    samples: list[Transform] = field(default_factory=list)
+
+    def continues_with(self, sample: Transform) -> bool:
+        if self.static or sample.static or sample.parent != self.parent:
+            return False
+        return sample.stamp_ns >= self.stamps[-1] - _CLOCK_JUMP
+
+    def add(self, sample: Transform) -> None:
+        index = bisect_left(self.stamps, sample.stamp_ns)
+        if index < len(self.stamps) and self.stamps[index] == sample.stamp_ns:
+            return
+        self.stamps.insert(index, sample.stamp_ns)
+        self.samples.insert(index, sample)
+        # One sample from before the window stays, so that a slow link still covers its start.
+        expired = bisect_left(self.stamps, self.stamps[-1] - _DURATION) - 1
+        surplus = max(expired, len(self.stamps) - _MOST_SAMPLES, 0)
+        del self.stamps[:surplus], self.samples[:surplus]
+
+    def at(self, stamp_ns: int, max_gap: float) -> Floats:
+        index = 0 if self.static else bisect_left(self.stamps, stamp_ns)
+        if not self.static and not self.stamps[0] <= stamp_ns <= self.stamps[-1]:
+            raise TransformError(self._uncovered(stamp_ns), may_arrive=index > 0)
+        after = _check(self.samples[index])
+        if self.static or after.stamp_ns == stamp_ns:
+            return pose_matrix(after.position, after.quaternion)
+        before = _check(self.samples[index - 1])
+        gap = after.stamp_ns - before.stamp_ns
+        if gap > max_gap:
+            raise TransformError(
+                f"{self.parent} -> {self.child} has a gap of {gap / SECOND:.3f} s around "
+                f"{stamp_ns / SECOND:.3f} s, which is longer than max_pose_gap",
+                may_arrive=False,
+            )
+        share = (stamp_ns - before.stamp_ns) / gap
+        position = [
+            a + share * (b - a) for a, b in zip(before.position, after.position, strict=True)
+        ]
+        return pose_matrix(position, slerp(before.quaternion, after.quaternion, share))
+
+    def _uncovered(self, stamp_ns: int) -> str:
+        first, last = self.stamps[0], self.stamps[-1]
+        fault = (
+            f"the stamp is {stamp_ns / SECOND:.3f} s, but {self.parent} -> {self.child} covers "
+            f"{first / SECOND:.3f} to {last / SECOND:.3f} s"
+        )
+        if stamp_ns == 0 or max(first - stamp_ns, stamp_ns - last) > _OTHER_CLOCK:
+            fault += (
+                f". The stamp's clock looks like {_clock_name(stamp_ns)} and the poses' like "
+                f"{_clock_name(last)}: check the driver's stamps and use_sim_time"
+            )
+        return fault
+
+
+def _clock_name(stamp_ns: int) -> str:
+    if stamp_ns == 0:
+        return "an unset one"
+    return "wall time" if stamp_ns > 10**9 * SECOND else "simulated time or time since boot"
+
+
+def _check(sample: Transform) -> Transform:
+    try:
+        check_placement(sample.position, sample.quaternion)
+    except InputError as error:
+        where = f"{sample.parent} -> {sample.child} at {sample.stamp_ns / SECOND:.3f} s"
+        raise InputError(f"{where}: {error}") from None
+    return sample

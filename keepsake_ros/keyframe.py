@@ -1,0 +1,30 @@
+"""One retained view."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from keepsake_ros.geometry import Floats
+from keepsake_ros.intrinsics import Intrinsics
+
+Origin = Literal["observed", "generated"]
+
+
+@dataclass(frozen=True, eq=False)
+class Keyframe:
+    """Its tensors are on the memory's device and belong to the memory: copy before changing."""
+
+    id: int
+    stamp_ns: int
+    origin: Origin
+    pose: Floats
+    intrinsics: Intrinsics
+    image: torch.Tensor | None
+    tensors: Mapping[str, torch.Tensor]
+
+    @property
+    def nbytes(self) -> int:
+        pixels = 0 if self.image is None else self.image.nbytes
+        return pixels + sum(tensor.nbytes for tensor in self.tensors.values())

@@ -1,0 +1,66 @@
+"""Retrieval: which keyframes see what a target pose sees."""
+
+from collections.abc import Callable, Iterable
+from numbers import Integral
+
+import numpy as np
+import torch
+
+from keepsake_ros import limits
+from keepsake_ros.arrays import ArrayLike, as_floats, as_integers
+from keepsake_ros.bank import Bank
+from keepsake_ros.errors import InputError
+from keepsake_ros.geometry import checked_poses
+from keepsake_ros.intrinsics import intrinsics_rows
+from keepsake_ros.retrieval.frustum import Frustum
+from keepsake_ros.retrieval.hits import Hits
+from keepsake_ros.retrieval.memcam import MemCam
+from keepsake_ros.retrieval.rule import Query, Rule
+from keepsake_ros.retrieval.worldmem import WorldMem
+from keepsake_ros.settings import MemorySettings
+
+RULES: dict[str, Callable[[Bank, MemorySettings], Rule]] = {
+    "frustum": Frustum,
+    "memcam": MemCam,
+    "worldmem": WorldMem,
+}
+
+
+def retrieve(
+    bank: Bank,
+    settings: MemorySettings,
+    poses: ArrayLike,
+    k: int,
+    rule: str | None,
+    intrinsics: ArrayLike | None,
+    exclude: Iterable[int] | None,
+    joint: bool,
+) -> Hits:
+    rule = settings.rule if rule is None else rule
+    if rule not in RULES:
+        raise InputError(f"rule should be one of {', '.join(RULES)}, not {rule!r}")
+    if isinstance(k, bool) or not isinstance(k, int | Integral) or not 1 <= k <= limits.MAX_K:
+        raise InputError(f"k should be an integer from 1 to {limits.MAX_K}, not {k!r}")
+    if joint and rule != "worldmem":
+        raise InputError(f"only the worldmem rule chooses jointly, not {rule}")
+    targets = checked_poses(as_floats(poses, "poses"), limits.MAX_TARGETS)
+    cameras = None
+    if intrinsics is not None:
+        given = as_floats(intrinsics, "intrinsics")
+        cameras = intrinsics_rows(given, len(targets), None, settings.fov_deg)
+    device = bank.poses.device
+    excluded = None
+    if exclude is not None:
+        excluded = torch.from_numpy(np.isin(bank.ids, as_integers(exclude, "exclude"))).to(device)
+
+    if not bank.keyframes:
+        none = np.empty((len(targets), 0), np.int64)
+        return Hits.of(bank, none, none.astype(np.float32), none.astype(bool), k)
+    if rule not in bank.rules:
+        bank.rules[rule] = RULES[rule](bank, settings)
+    width = min(int(k), len(bank.keyframes))
+    query = Query(torch.from_numpy(targets).to(device), cameras, excluded, width, joint)
+    rows, scores, found = bank.rules[rule].rank(query)
+    return Hits.of(
+        bank, rows.numpy(force=True), scores.numpy(force=True), found.numpy(force=True), k
+    )

@@ -1,0 +1,50 @@
+"""The answer to a query."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keepsake_ros.bank import Bank
+from keepsake_ros.errors import NotStoredError
+from keepsake_ros.keyframe import Keyframe
+
+NOTHING = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Hits:
+    """(N,k) arrays, best first. Where `found` is false, the id is -1 and the score 0."""
+
+    ids: NDArray[np.int64]
+    scores: NDArray[np.float32]
+    found: NDArray[np.bool_]
+    version: int
+    # Only the keyframes that were found: a kept answer must not hold a whole old bank in memory.
+    keyframes: dict[int, Keyframe] = field(repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        bank: Bank,
+        rows: NDArray[np.int64],
+        scores: NDArray[np.float32],
+        found: NDArray[np.bool_],
+        k: int,
+    ) -> "Hits":
+        """From a rule's ranking of the bank's rows, which may be narrower than k."""
+        ids = np.where(found, bank.ids[rows], NOTHING)
+        scores = np.where(found, scores, np.float32(0))
+        if missing := k - ids.shape[1]:
+            columns = ((0, 0), (0, missing))
+            ids = np.pad(ids, columns, constant_values=NOTHING)
+            scores, found = np.pad(scores, columns), np.pad(found, columns)
+        keyframes = {id: bank[id] for id in sorted(set(ids[found].tolist()))}
+        return cls(ids, scores, found, bank.version, keyframes)
+
+    def keyframe(self, target: int, rank: int = 0) -> Keyframe:
+        """Stays readable after the memory has evicted it."""
+        if not self.found[target, rank]:
+            others = f" beyond its {self.found[target].sum()} hits" if rank else ""
+            raise NotStoredError(f"nothing stored sees target {target}{others}")
+        return self.keyframes[int(self.ids[target, rank])]

@@ -1,0 +1,58 @@
+"""Cameras as MemCam and WorldMem see them: a window of azimuth and elevation, without roll."""
+
+import math
+from typing import NamedTuple
+
+import torch
+
+from keepsake_ros.settings import Axis
+
+
+class LevelViews(NamedTuple):
+    """Cameras in a world that has been turned so that z is up."""
+
+    positions: torch.Tensor
+    # (N,2,2) inward normals of the two upright planes that bound the azimuth.
+    sides: torch.Tensor
+    # (N,2) slopes of the lowest and the highest elevation.
+    slopes: torch.Tensor
+
+    @classmethod
+    def of(
+        cls, poses: torch.Tensor, up: Axis, half_angles_deg: tuple[float, float]
+    ) -> "LevelViews":
+        half_width, half_height = map(math.radians, half_angles_deg)
+        turned = poses[:, :3].roll(2 - "xyz".index(up[-1]), dims=1)
+        if up.startswith("-"):
+            turned = turned * poses.new_tensor([[1], [-1], [-1]])
+        x, y, z = turned[:, :, 2].unbind(1)
+        yaw, pitch = torch.atan2(y, x)[:, None], torch.atan2(z, torch.hypot(x, y))[:, None]
+        both = poses.new_tensor([-1, 1])
+        inward = yaw + both * (math.pi / 2 - half_width)
+        sides = torch.stack([inward.cos(), inward.sin()], dim=2)
+        slopes = (pitch + both * half_height).clamp(-math.pi / 2, math.pi / 2).tan()
+        return cls(turned[:, :, 3], sides.float(), slopes.float())
+
+    def take(self, index: slice | tuple[slice | None, ...]) -> "LevelViews":
+        return LevelViews(*(part[index] for part in self))
+
+    def spans(
+        self, centres: torch.Tensor, columns: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The lowest and highest z seen on each upright line, which are equal where none is.
+
+        Lines stand at the (2,P) x and y around (...,3) centres, and views broadcast against those.
+        """
+        offsets = (centres - self.positions).float()[..., None]
+        x, y = (columns[axis] + offsets[..., axis, :] for axis in range(2))
+        sides, slopes = self.sides[..., None], self.slopes[..., None]
+        left, right = ((x * sides[..., i, 0, :]).addcmul_(y, sides[..., i, 1, :]) for i in range(2))
+        inside = left.clamp_(max=right).relu_().sign_()
+        reach = x.square_().addcmul_(y, y).sqrt_().mul_(inside)
+        low, high = ((reach * slopes[..., i, :]).sub_(offsets[..., 2, :]) for i in range(2))
+        return low, high
+
+    def see(self, centres: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
+        """(...,P) ones and zeros, for (3,P) points around the centres."""
+        low, high = self.spans(centres, points[:2])
+        return high.sub_(points[2]).clamp_(max=low.neg_().add_(points[2])).relu_().sign_()

@@ -1,0 +1,41 @@
+"""MemCam's rule: the IoU of what two cameras see within a ball around their midpoint."""
+
+import torch
+
+from keepsake_ros.bank import Bank
+from keepsake_ros.retrieval.level_views import LevelViews
+from keepsake_ros.retrieval.rule import Query, Ranking, block_size, rank_by_score
+from keepsake_ros.retrieval.sampling import disc
+from keepsake_ros.settings import MemorySettings
+
+RADIUS = 50.0
+HALF_ANGLES_DEG = (45.0, 30.0)
+_SAMPLES = 1024
+
+
+class MemCam:
+    def __init__(self, bank: Bank, settings: MemorySettings) -> None:
+        self._up = settings.up_axis
+        self._stored = LevelViews.of(bank.poses, self._up, HALF_ANGLES_DEG)
+        self._columns = disc(_SAMPLES, RADIUS, bank.poses.device)
+        self._ceiling = (RADIUS**2 - self._columns.square().sum(0)).sqrt()
+        self._floor = -self._ceiling
+        self._block = block_size(len(bank.keyframes) * _SAMPLES, bank.poses.device)
+
+    def rank(self, query: Query) -> Ranking:
+        targets = LevelViews.of(query.poses, self._up, HALF_ANGLES_DEG)
+        starts = range(0, len(query.poses), self._block)
+        blocks = (targets.take((slice(start, start + self._block), None)) for start in starts)
+        return rank_by_score(torch.cat([self._overlap(block) for block in blocks]), query)
+
+    def _overlap(self, targets: LevelViews) -> torch.Tensor:
+        midpoints = (targets.positions + self._stored.positions) / 2
+        # Heights along each upright line are exact, so only two dimensions are sampled.
+        low, high = self._within_ball(targets, midpoints)
+        stored_low, stored_high = self._within_ball(self._stored, midpoints)
+        either = (high - low).sum(2) + (stored_high - stored_low).sum(2)
+        both = high.clamp_(max=stored_high).sub_(low.clamp_(min=stored_low)).relu_().sum(2)
+        return both / (either - both).clamp_(min=1e-9)
+
+    def _within_ball(self, views: LevelViews, centres: torch.Tensor) -> list[torch.Tensor]:
+        return [z.clamp_(self._floor, self._ceiling) for z in views.spans(centres, self._columns)]

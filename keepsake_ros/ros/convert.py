@@ -1,0 +1,111 @@
+"""The memory's values as ROS messages, and back."""
+
+import array
+import math
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Point, Pose, Quaternion
+from sensor_msgs.msg import Image
+
+from keepsake_ros import msg
+from keepsake_ros.errors import InputError
+from keepsake_ros.geometry import Floats, pose_matrix, quaternion_of
+from keepsake_ros.intake.messages import SECOND, Pixels, placement
+from keepsake_ros.intrinsics import Intrinsics
+from keepsake_ros.keyframe import Keyframe, Origin
+
+ORIGINS: dict[int, Origin] = {msg.Frame.GENERATED: "generated", msg.Frame.OBSERVED: "observed"}
+_ORIGIN_CODES = {name: code for code, name in ORIGINS.items()}
+_DTYPES = "bool uint8 int8 int16 uint16 int32 int64 float16 bfloat16 float32 float64"
+_descriptions: WeakKeyDictionary[Keyframe, dict[str, Any]] = WeakKeyDictionary()
+
+
+def byte_array(values: Any) -> "array.array[int]":
+    """The one type that rclpy takes without checking each byte in Python."""
+    data = array.array("B")
+    data.frombytes(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+    return data
+
+
+def time_message(stamp_ns: int) -> Any:
+    return Time(sec=stamp_ns // SECOND, nanosec=stamp_ns % SECOND)
+
+
+def point_message(position: Sequence[float]) -> Any:
+    return Point(x=position[0], y=position[1], z=position[2])
+
+
+def quaternion_message(xyzw: Sequence[float]) -> Any:
+    return Quaternion(x=xyzw[0], y=xyzw[1], z=xyzw[2], w=xyzw[3])
+
+
+def pose_message(pose: Floats) -> Any:
+    position = point_message(pose[:3, 3].tolist())
+    return Pose(position=position, orientation=quaternion_message(quaternion_of(pose)))
+
+
+def poses_from(messages: Sequence[Any], to_world: Floats | None = None) -> Floats:
+    poses = np.empty((len(messages), 4, 4))
+    for index, pose in enumerate(messages):
+        try:
+            poses[index] = pose_matrix(*placement(pose.position, pose.orientation))
+        except InputError as error:
+            raise InputError(f"pose {index}: {error}") from None
+    return poses if to_world is None else to_world @ poses
+
+
+def intrinsics_from(message: Any) -> Intrinsics:
+    return Intrinsics(*(getattr(message, name) for name in Intrinsics._fields))
+
+
+def image_message(pixels: Pixels, stamp: Any = None, frame_id: str = "") -> Any:
+    height, width, _ = pixels.shape
+    image = Image(height=height, width=width, encoding="rgb8", step=3 * width)
+    image.header.stamp, image.header.frame_id = stamp or Time(), frame_id
+    image.data = byte_array(pixels)
+    return image
+
+
+def tensor_message(name: str, tensor: torch.Tensor) -> Any:
+    data = byte_array(tensor.reshape(-1).view(torch.uint8).numpy(force=True))
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    return msg.Tensor(name=name, dtype=dtype, shape=list(tensor.shape), data=data)
+
+
+def tensor_from(message: Any) -> torch.Tensor:
+    name, shape = message.name, list(message.shape)
+    if message.dtype not in _DTYPES.split():
+        raise InputError(f"tensor {name!r} has the dtype {message.dtype!r}, not one of: {_DTYPES}")
+    if len(shape) > 16:
+        raise InputError(f"tensor {name!r} has {len(shape)} dimensions, and the limit is 16")
+    dtype = getattr(torch, message.dtype)
+    needed = math.prod(shape) * dtype.itemsize
+    if len(message.data) != needed:
+        raise InputError(
+            f"tensor {name!r} of shape {shape} needs {needed} bytes, but has {len(message.data)}"
+        )
+    if not needed:
+        return torch.empty(shape, dtype=dtype)
+    return torch.frombuffer(message.data, dtype=dtype).reshape(shape)
+
+
+def keyframe_message(keyframe: Keyframe, *, with_pixels: bool) -> Any:
+    if keyframe not in _descriptions:
+        _descriptions[keyframe] = {
+            "id": keyframe.id,
+            "stamp": time_message(keyframe.stamp_ns),
+            "origin": _ORIGIN_CODES[keyframe.origin],
+            "pose": pose_message(keyframe.pose),
+            "intrinsics": msg.Intrinsics(**keyframe.intrinsics._asdict()),
+        }
+    message = msg.Keyframe(**_descriptions[keyframe])
+    if with_pixels:
+        if keyframe.image is not None:
+            message.image = image_message(keyframe.image.numpy(force=True), message.stamp)
+        message.tensors = [tensor_message(*named) for named in keyframe.tensors.items()]
+    return message

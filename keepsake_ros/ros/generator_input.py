@@ -1,0 +1,128 @@
+"""Chunks of frames that carry their own poses, by topic or by an acknowledged service."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+import numpy as np
+import rclpy.task
+import torch
+from rclpy.callback_groups import ReentrantCallbackGroup
+
+from keepsake_ros.errors import InputError, KeepsakeError
+from keepsake_ros.geometry import Floats
+from keepsake_ros.intake.images import open_raw
+from keepsake_ros.intake.ledger import Ledger
+from keepsake_ros.intake.messages import Pixels, nanoseconds
+from keepsake_ros.limits import MAX_FRAMES_PER_UPDATE
+from keepsake_ros.memory import Change, Memory
+from keepsake_ros.msg import FrameChunk
+from keepsake_ros.ros import qos
+from keepsake_ros.ros.convert import ORIGINS, intrinsics_from, poses_from, tensor_from
+from keepsake_ros.ros.entities import Entities
+from keepsake_ros.ros.status import describe
+from keepsake_ros.ros.updates import Updates
+from keepsake_ros.srv import AddFrames
+
+
+class GeneratorInput:
+    def __init__(
+        self,
+        entities: Entities,
+        memory: Memory,
+        updates: Updates,
+        ledger: Ledger,
+        accept: Callable[[Any], Floats | None],
+    ) -> None:
+        """`accept` takes a request's header, and gives its transform to the world or raises."""
+        self._memory, self._updates, self._ledger, self._accept = memory, updates, ledger, accept
+        self._finished: deque[Any] = deque()
+        # rclpy's futures must be completed on the executor's thread, which this wakes.
+        self._wake = entities.node.create_guard_condition(self._resume_replies)
+        entities.callback(entities.node.destroy_guard_condition, self._wake)
+        entities.subscribe(FrameChunk, "~/frames", qos.CHUNKS, self._submit)
+        entities.serve(AddFrames, "~/add_frames", self._add_frames, ReentrantCallbackGroup())
+
+    def _submit(self, chunk: Any) -> Future[Change]:
+        count = len(chunk.frames)
+        self._ledger.received += count
+        try:
+            if not 1 <= count <= MAX_FRAMES_PER_UPDATE:
+                raise InputError(f"a chunk needs 1 to {MAX_FRAMES_PER_UPDATE} frames, not {count}")
+            to_world = self._accept(chunk.header)
+        except KeepsakeError as error:
+            return self._updates.refuse(count, error)
+        return self._updates.submit(count, partial(_remember, self._memory, chunk, to_world))
+
+    async def _add_frames(self, request: Any, reply: Any) -> Any:
+        update, finished = self._submit(request.chunk), rclpy.task.Future()
+
+        def wake(_: object) -> None:
+            self._finished.append(finished)
+            self._wake.trigger()
+
+        update.add_done_callback(wake)
+        await finished
+        reply.instance, reply.version = self._memory.instance, self._memory.bank.version
+        try:
+            change = update.result()
+        except Exception as error:
+            reply.status, _ = describe(error)
+            return reply
+        reply.version, reply.ids = change.version, change.ids
+        reply.retained, reply.evicted = change.admitted, change.evicted
+        return reply
+
+    def _resume_replies(self) -> None:
+        while self._finished:
+            self._finished.popleft().set_result(None)
+
+
+def _remember(memory: Memory, chunk: Any, to_world: Floats | None) -> Change:
+    frames = chunk.frames
+    images = features = None
+    if _all_or_none([bool(f.image.width or len(f.image.data)) for f in frames], "an image"):
+        images = [_pixels(index, frame.image) for index, frame in enumerate(frames)]
+    if _all_or_none([bool(len(frame.features)) for frame in frames], "features"):
+        if len({len(frame.features) for frame in frames}) > 1:
+            raise InputError("the frames of one chunk have features of different lengths")
+        features = np.stack([np.asarray(frame.features) for frame in frames])
+    if unknown := {frame.origin for frame in frames} - ORIGINS.keys():
+        raise InputError(f"origin should be GENERATED or OBSERVED, not {unknown.pop()}")
+    return memory.update(
+        poses_from([frame.pose for frame in frames], to_world),
+        images,
+        features,
+        intrinsics=[intrinsics_from(frame.intrinsics) for frame in frames],
+        stamps=[nanoseconds(frame.stamp) or nanoseconds(chunk.header.stamp) for frame in frames],
+        origin=[ORIGINS[frame.origin] for frame in frames],
+        tensors=_tensors(frames),
+    )
+
+
+def _all_or_none(present: list[bool], what: str) -> bool:
+    if any(present) and not all(present):
+        raise InputError(
+            f"frame {present.index(False)} lacks {what}, which others in its chunk have"
+        )
+    return present[0]
+
+
+def _pixels(index: int, image: Any) -> Pixels:
+    try:
+        return open_raw(image).decode()
+    except InputError as error:
+        raise InputError(f"frame {index}: {error}") from None
+
+
+def _tensors(frames: Sequence[Any]) -> dict[str, list[torch.Tensor | None]]:
+    named: dict[str, list[torch.Tensor | None]] = {}
+    for index, frame in enumerate(frames):
+        for tensor in frame.tensors:
+            column = named.setdefault(tensor.name, [None] * len(frames))
+            if column[index] is not None:
+                raise InputError(f"frame {index} has two tensors named {tensor.name!r}")
+            column[index] = tensor_from(tensor)
+    return named

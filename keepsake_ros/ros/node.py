@@ -1,0 +1,121 @@
+"""The lifecycle node."""
+
+import gc
+import signal
+import threading
+import traceback
+from typing import Any
+
+import rclpy
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from rclpy.signals import SignalHandlerOptions
+
+from keepsake_ros.errors import InputError, KeepsakeError
+from keepsake_ros.ros.entities import Entities
+from keepsake_ros.ros.parameters import declare_settings, with_changes
+from keepsake_ros.ros.transport import use_large_transport
+from keepsake_ros.ros.wiring import Wiring
+from keepsake_ros.settings import Settings
+
+
+class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("keepsake", automatically_declare_parameters_from_overrides=True)
+        self._entities = Entities(self)
+        self._wiring: Wiring | None = None
+        declare_settings(self)
+        self.add_on_set_parameters_callback(self._check_parameters)
+
+    @property
+    def settings(self) -> Settings:
+        return Settings.parse({n: self.get_parameter(n).value for n in Settings.model_fields})
+
+    def on_configure(self, state: Any) -> Any:
+        try:
+            self._wiring = Wiring(self._entities, self.settings)
+        except Exception as error:
+            # rclpy would swallow it.
+            expected = isinstance(error, KeepsakeError)
+            self.get_logger().error(str(error) if expected else traceback.format_exc())
+            self.on_cleanup(state)
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_activate(self, state: Any) -> Any:
+        assert self._wiring is not None
+        self._wiring.activate()
+        memory = self._wiring.memory
+        self.get_logger().info(
+            f"keeping {memory.settings.budget} keyframes on {memory.device}, "
+            f"with the encoder {memory.settings.encoder}"
+        )
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_deactivate(self, state: Any) -> Any:
+        assert self._wiring is not None
+        self._wiring.deactivate()
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_cleanup(self, state: Any) -> Any:
+        self._entities.close()
+        self._wiring = None
+        # Callbacks form cycles, which would hold the keyframes and the encoder on the device.
+        gc.collect()
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_shutdown(self, state: Any) -> Any:
+        return self.on_cleanup(state)
+
+    def on_error(self, state: Any) -> Any:
+        return self.on_cleanup(state)
+
+    def _check_parameters(self, parameters: list[Any]) -> Any:
+        changes = {p.name: p.value for p in parameters if p.name in Settings.model_fields}
+        try:
+            settings = self.settings
+            if with_changes(settings, changes) != settings and self._wiring is not None:
+                raise InputError("settings change only while unconfigured: deactivate and clean up")
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+
+def run(arguments: list[str]) -> int:
+    use_large_transport(receives_camera=True)
+    # rclpy's own handler would end the context while the worker still publishes.
+    try:
+        rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(f"bad ROS arguments: {str(error).partition(', at ')[0]}") from None
+    try:
+        node = KeepsakeNode()
+        if node.settings.autostart:
+            for transition in (node.trigger_configure, node.trigger_activate):
+                if transition() != TransitionCallbackReturn.SUCCESS:
+                    return 1
+        _spin(node)
+        node.on_cleanup(None)
+        node.destroy_node()
+        return 0
+    finally:
+        rclpy.shutdown()
+
+
+def _spin(node: KeepsakeNode) -> None:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    # Python runs a signal's handler only once the executor wakes.
+    wake = Entities(node)
+    wake.every(0.25, lambda: None)
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    while not stop.is_set():
+        try:
+            executor.spin_once()
+        except Exception:
+            # rclpy raises on an invalid lifecycle request. That must not cost the memory.
+            node.get_logger().error(traceback.format_exc())
+    executor.shutdown()

@@ -1,0 +1,53 @@
+"""Declares the settings schema as ROS parameters."""
+
+from typing import Any, get_args
+
+from pydantic.fields import FieldInfo
+from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+
+from keepsake_ros.settings import Settings, nearest_name, number_range
+
+# Parameter files with a /** section also deliver other nodes' parameters, which look nothing alike.
+_MISSPELLING = 0.75
+_ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+
+
+def declare_settings(node: Any) -> Settings:
+    """The node must have declared its overrides automatically, so that misspellings show."""
+    given = {}
+    for name, parameter in node.get_parameters_by_prefix("").items():
+        if name.startswith(_ROS_OWN):
+            continue
+        if nearest_name(name, Settings.model_fields, _MISSPELLING):
+            given[name] = parameter.value
+        else:
+            node.get_logger().warning(f"ignoring the parameter {name!r}, which is not Keepsake's")
+        node.undeclare_parameter(name)
+    settings = with_changes(Settings(), given)
+    for name, field in Settings.model_fields.items():
+        value = getattr(settings, name)
+        node.declare_parameter(name, value, _descriptor(field), ignore_override=True)
+    return settings
+
+
+def with_changes(settings: Settings, changes: dict[str, object]) -> Settings:
+    # ROS's YAML parser reads a bare y as true.
+    if changes.get("up_axis") is True:
+        changes = changes | {"up_axis": "y"}
+    return settings.replace(**changes)
+
+
+def _descriptor(field: FieldInfo) -> Any:
+    # rclpy would refuse 1 where it expects 1.0, so the schema checks the types of floats.
+    is_float = field.annotation is float
+    descriptor = ParameterDescriptor(description=field.description, dynamic_typing=is_float)
+    if choices := get_args(field.annotation):
+        descriptor.additional_constraints = f"One of: {', '.join(choices)}"
+    if bounds := number_range(field):
+        low, high = bounds
+        if is_float:
+            limits = FloatingPointRange(from_value=float(low), to_value=float(high))
+            descriptor.floating_point_range = [limits]
+        else:
+            descriptor.integer_range = [IntegerRange(from_value=low, to_value=high, step=1)]
+    return descriptor

@@ -1,0 +1,31 @@
+"""Every QoS profile that the node uses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LATEST = QoSProfile(depth=1)
+EVENTS = QoSProfile(depth=16)
+CHUNKS = QoSProfile(depth=16)
+QUERIES = QoSProfile(depth=64)
+DIAGNOSTICS = QoSProfile(depth=10)
+CAMERA_INFO = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+IMAGES = QoSProfile(depth=30)
+POSES = QoSProfile(depth=1000)
+TF_STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def matching(offers: Sequence[Any], wanted: Any) -> Any:
+    """As much of the wanted profile as every publisher offers.
+
+    Asking for more would connect to nothing, and best effort loses most large images.
+    """
+    reliable = all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers)
+    latched = bool(offers) and all(offer.durability == wanted.durability for offer in offers)
+    return QoSProfile(
+        depth=wanted.depth,
+        reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+        durability=wanted.durability if latched else DurabilityPolicy.VOLATILE,
+    )

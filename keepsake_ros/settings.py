@@ -1,0 +1,202 @@
+"""The one schema behind the Python API, the command line, ROS parameters and their reference."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic.fields import FieldInfo
+
+from keepsake_ros.errors import InputError
+from keepsake_ros.limits import MAX_BUDGET, MAX_FRAMES_PER_UPDATE
+from keepsake_ros.text import read_text
+
+RuleName = Literal["frustum", "memcam", "worldmem"]
+Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
+SchemaT = TypeVar("SchemaT", bound="Schema")
+
+
+def _number(default: float, low: float, high: float, description: str) -> Any:
+    return Field(default, ge=low, le=high, description=description)
+
+
+def _option(default: object, description: str) -> Any:
+    return Field(default, description=description)
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_flags_as_numbers(cls, value: object, info: ValidationInfo) -> object:
+        expected = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and expected in (int, float):
+            raise ValueError("should be a number")
+        return str(value) if isinstance(value, Path) else value
+
+    @classmethod
+    def parse(cls: type[SchemaT], values: Mapping[str, object]) -> SchemaT:
+        """Checks names, types and ranges, and raises one InputError that lists every fault."""
+        for name in values:
+            if name not in cls.model_fields:
+                raise InputError(
+                    f"unknown setting {name!r}: the nearest is "
+                    f"{nearest_name(str(name), cls.model_fields, cutoff=0)!r}"
+                )
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            faults = (
+                f"setting {fault['loc'][0]!r} is {fault['input']!r}, but "
+                + fault["msg"].removeprefix("Input ").removeprefix("Value error, ")
+                for fault in error.errors()
+            )
+            raise InputError("; ".join(faults)) from None
+
+    def replace(self: SchemaT, **changes: object) -> SchemaT:
+        return self.parse(self.model_dump() | changes)
+
+
+class MemorySettings(Schema):
+    """The memory"""
+
+    budget: int = _number(32, 1, MAX_BUDGET, "The most keyframes that are kept.")
+    policy: Literal["keepsake"] = _option("keepsake", "What decides which keyframes stay.")
+    device: str = _option("auto", "Where keyframes and the encoder live: auto, cpu, cuda, cuda:N.")
+
+    pose_weight: float = _number(0.65, 0, 1, "The share of pose in the affinity (alpha).")
+    substitute_threshold: float = _number(
+        0.65, 0, 1, "The affinity from which a view is a strong substitute (T)."
+    )
+    substitute_saturation: float = _number(
+        3.0, 0.001, 1e6, "The number of strong substitutes that makes a view redundant (tau)."
+    )
+    rarity_weight: float = _number(0.5, 0, 1e3, "The bonus for few substitutes (beta).")
+    uniqueness_weight: float = _number(0.25, 0, 1e3, "The bonus for no close match (lambda).")
+    pin_first: bool = _option(True, "Keep the first frame for good.")
+    protect_newest: bool = _option(True, "Never evict the newest frame of an update.")
+
+    encoder: str = _option(
+        "facebook/dinov2-small", "A DINOv2 model's hub name or folder, or none for poses alone."
+    )
+    preprocess: Literal["whole", "crop"] = _option(
+        "whole", "Encode the whole image, or the centre crop that the model ships with."
+    )
+    encoder_size: int = _number(224, 14, 1036, "The longer side of the encoder's input, in pixels.")
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = _option(
+        "auto", "The encoder's arithmetic. auto is half precision where the hardware has it."
+    )
+
+    rule: RuleName = _option("frustum", "The retrieval rule for queries that name none.")
+    fov_deg: float = _number(90.0, 1, 179, "The horizontal field of view without intrinsics.")
+    scene_depth: float = _number(
+        2.0, 0.001, 1e6, "frustum: the typical distance to what the camera sees, in metres."
+    )
+    max_range: float = _number(
+        50.0, 0.001, 1e9, "frustum: keyframes further from a target than this do not see it."
+    )
+    up_axis: Axis = _option("z", "memcam and worldmem: the world's up axis.")
+
+
+class CameraSettings(Schema):
+    """Camera input"""
+
+    world_frame: str = Field(
+        default="map", min_length=1, description="The frame that poses are kept in."
+    )
+    camera_frame: str = _option("", "The camera's tf frame. Empty: each image's frame_id.")
+    camera_axes: Literal["optical", "body"] = _option(
+        "optical", "That frame's axes: optical (z forward) or body (x forward, z up)."
+    )
+    pose_frame: str = _option(
+        "", "The frame that the pose topic tracks. Empty: Odometry's child, else the camera."
+    )
+    pose_timeout: float = _number(2.0, 0, 30, "Seconds that an image waits for its pose.")
+    max_pose_gap: float = _number(
+        1.0, 0.001, 3600, "The longest gap between poses to interpolate across, in seconds."
+    )
+
+    gate: bool = _option(True, "Skip camera frames that add nothing.")
+    gate_distance: float = _number(0.1, 0, 1e6, "Metres of travel that make a frame new.")
+    gate_angle_deg: float = _number(8.0, 0, 180, "Degrees of rotation that make a frame new.")
+    gate_change: float = _number(0.05, 0, 1, "The changed share of an image that makes it new.")
+    gate_max_rate: float = _number(10.0, 0.01, 1e4, "The most frames per second that pass.")
+
+    chunk: int = _number(
+        0, 0, MAX_FRAMES_PER_UPDATE, "Camera frames per update. 0: chunk_span decides."
+    )
+    chunk_span: float = _number(0.5, 0, 3600, "Seconds of image stamps per update.")
+
+
+class ProcessSettings(Schema):
+    """The process"""
+
+    threads: int = _number(0, 0, 256, "CPU threads for torch. 0: half of the cores, at most 4.")
+
+
+class NodeSettings(Schema):
+    """The node"""
+
+    autostart: bool = _option(True, "Configure and activate without a lifecycle manager.")
+    use_camera: bool = _option(True, "Subscribe to a camera. Generator input is always on.")
+    pose_source: Literal["tf", "topic"] = _option("tf", "Take poses from tf or the pose topic.")
+    stall_timeout: float = _number(
+        1.0, 0.05, 3600, "Seconds without an image after which the open chunk closes."
+    )
+    queue_frames: int = _number(256, 1, 65536, "The most frames that wait for the encoder.")
+
+
+class ReplaySettings(ProcessSettings, CameraSettings, MemorySettings):
+    """Everything that decides which frames of a recording are kept."""
+
+
+class Settings(NodeSettings, ReplaySettings):
+    """Every setting."""
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> "Settings":
+        """Reads a YAML file of settings, either flat or as a ROS parameter file."""
+        try:
+            values = yaml.safe_load(read_text(Path(path)))
+            return cls.parse(_parameters_in(values))
+        except yaml.YAMLError as error:
+            raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+SECTIONS = (MemorySettings, CameraSettings, NodeSettings, ProcessSettings)
+
+
+def number_range(field: FieldInfo) -> tuple[Any, Any] | None:
+    if field.annotation not in (int, float):
+        return None
+    low, high = field.metadata
+    return low.ge, high.le
+
+
+def nearest_name(name: str, names: Iterable[str], cutoff: float) -> str | None:
+    return next(iter(difflib.get_close_matches(name, list(names), n=1, cutoff=cutoff)), None)
+
+
+def _parameters_in(document: object) -> dict[str, object]:
+    if not isinstance(document, dict):
+        raise InputError("a settings file should hold 'name: value' lines")
+    if not any(isinstance(value, dict) for value in document.values()):
+        return document
+    sections = dict(_ros_sections(document, ""))
+    ours = [name for name in sections if name.rsplit("/", 1)[-1] in ("**", "*", "keepsake")]
+    if not ours:
+        raise InputError("the settings file has no ros__parameters for 'keepsake' or '/**'")
+    values = {key: value for name in ours for key, value in sections[name].items()}
+    values.pop("use_sim_time", None)
+    return values
+
+
+def _ros_sections(tree: dict[Any, Any], name: str) -> Iterable[tuple[str, dict[str, object]]]:
+    for key, branch in tree.items():
+        if key == "ros__parameters" and isinstance(branch, dict):
+            yield name, branch
+        elif isinstance(branch, dict):
+            yield from _ros_sections(branch, f"{name}/{key}")

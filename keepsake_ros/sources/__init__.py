@@ -1,0 +1,1 @@
+"""Recordings, as streams of the messages that the intake takes."""

@@ -1,0 +1,13 @@
+# One retained view. Its id is unique within one instance of the memory.
+uint8 GENERATED=0
+uint8 OBSERVED=1
+
+int64 id
+builtin_interfaces/Time stamp
+uint8 origin
+# Camera to world, with optical axes.
+geometry_msgs/Pose pose
+Intrinsics intrinsics
+# rgb8. Empty where pixels are left out, or the keyframe has none.
+sensor_msgs/Image image
+Tensor[] tensors

@@ -1,0 +1,13 @@
+std_msgs/Header header
+string instance
+uint64 version
+string request_id
+Status status
+
+# Row-major, k entries per pose, best first. Where found is false, the id is -1 and the score 0.
+uint32 k
+int64[] ids
+float32[] scores
+bool[] found
+# Each keyframe that ids names, once.
+Keyframe[] keyframes

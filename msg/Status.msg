@@ -1,0 +1,14 @@
+uint8 OK=0
+# The request is malformed; the message says how. The memory is unchanged.
+uint8 INVALID=1
+# tf cannot relate the request's frame_id to the world frame.
+uint8 NO_TRANSFORM=2
+# The node is not in its active state.
+uint8 INACTIVE=3
+# The queue is full. Nothing was added: send the chunk again later.
+uint8 BUSY=4
+# The node failed at a valid request. The memory is unchanged.
+uint8 FAILED=5
+
+uint8 code
+string message

@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+if os.environ.get("ROS_DISTRO") == "humble":
+    os.environ["ROS_LOCALHOST_ONLY"] = "1"
+os.environ["ROS_DOMAIN_ID"] = str(30 + os.getpid() % 60)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("KEEPSAKE_SHARED", Path(__file__).parents[2] / "shared"))
+    if not (folder / "conformance").is_dir():
+        pytest.skip(f"the public data is not in {folder}: set KEEPSAKE_SHARED")
+    return folder
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def dinov2_small():
+    from huggingface_hub import snapshot_download
+
+    name = "facebook/dinov2-small"
+    try:
+        snapshot_download(name, allow_patterns=["*.json", "*.safetensors"])
+    except OSError as error:
+        pytest.skip(f"{name} cannot be downloaded: {error}")
+    return name
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """A folder with the real architecture, small and with seeded weights."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("encoder")
+    config = Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, image_size=56)
+    Dinov2Model(config).save_pretrained(folder)
+    return str(folder)

@@ -1,0 +1,144 @@
+"""The real node in its own process, and a real rclpy client to talk to it."""
+
+import signal
+import subprocess
+import sys
+import time
+import uuid
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.executors import SingleThreadedExecutor
+from support import random_images
+
+from keepsake_ros.msg import Frame, FrameChunk, Query
+from keepsake_ros.ros import qos
+from keepsake_ros.ros.convert import image_message, pose_message
+from keepsake_ros.srv import AddFrames, GetKeyframes, Retrieve
+
+PATIENCE = 90
+
+
+class Graph:
+    """Each has its own namespace, which also takes in /tf and /diagnostics."""
+
+    def __init__(self, folder):
+        self.namespace = f"/test_{uuid.uuid4().hex[:8]}"
+        self.arguments = ["--ros-args", "-r", f"__ns:={self.namespace}"]
+        for topic in ("/tf", "/tf_static", "/diagnostics", "/clock"):
+            self.arguments += ["-r", f"{topic}:={self.namespace}{topic}"]
+        self.node = rclpy.create_node("client", cli_args=self.arguments)
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(self.node)
+        self._log = folder / f"{self.namespace[1:]}.log"
+        self._clients = {}
+        self.process = None
+        self.statuses = self.listen(DiagnosticArray, "/diagnostics", qos.DIAGNOSTICS)
+
+    def start(
+        self,
+        *extra,
+        command=(sys.executable, "-m", "keepsake_ros.cli.node"),
+        env=None,
+        **parameters,
+    ):
+        """Runs on poses alone, unless an encoder is named or None asks for the default."""
+        given = {n: v for n, v in ({"encoder": "none"} | parameters).items() if v is not None}
+        flags = [part for name, value in given.items() for part in ("-p", f"{name}:={value}")]
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*command, *self.arguments, *extra, *flags],
+                stdout=log,
+                stderr=log,
+                env=env,
+                cwd=self._log.parent,
+            )
+        return self
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        return self.process.wait(PATIENCE)
+
+    def close(self):
+        if self.process:
+            self.stop()
+        self._executor.shutdown()
+        self.node.destroy_node()
+
+    def wait(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not (result := condition()):
+            assert self.process.poll() is None, self.log
+            assert time.monotonic() < deadline, (self.log, self.statuses[-1:])
+            self._executor.spin_once(timeout_sec=0.02)
+        return result
+
+    def listen(self, message_type, topic, profile=qos.LATCHED):
+        messages = []
+        self.node.create_subscription(message_type, topic, messages.append, profile)
+        return messages
+
+    def publisher(self, message_type, topic, profile=qos.IMAGES):
+        publisher = self.node.create_publisher(message_type, topic, profile)
+        self.connect(publisher.get_subscription_count)
+        return publisher
+
+    def connect(self, is_heard):
+        """Our side of a match can come first, so also wait for the node's next sign of life."""
+        self.wait(is_heard)
+        self.readings()
+
+    def request(self, service, name, **fields):
+        if name not in self._clients:
+            self._clients[name] = self.node.create_client(service, f"keepsake/{name}")
+        self.wait(self._clients[name].service_is_ready)
+        return self._clients[name].call_async(service.Request(**fields))
+
+    def call(self, service, name, /, **fields):
+        future = self.request(service, name, **fields)
+        self.wait(future.done)
+        return future.result()
+
+    def add(self, chunk):
+        return self.call(AddFrames, "add_frames", chunk=chunk)
+
+    def retrieve(self, *poses, **fields):
+        query = Query(poses=[pose_message(pose) for pose in poses], **fields)
+        return self.call(Retrieve, "retrieve", query=query).retrieval
+
+    def keyframes(self, **fields):
+        return self.call(GetKeyframes, "get_keyframes", **fields)
+
+    def readings(self, **expected):
+        """The next diagnostics that have the expected values."""
+        self.statuses.clear()
+
+        def matching():
+            values = (
+                {v.key: v.value for v in self.statuses[-1].status[0].values}
+                if self.statuses
+                else {}
+            )
+            return all(values.get(key) == str(value) for key, value in expected.items()) and values
+
+        return self.wait(matching)
+
+    def drops_after(self, frames):
+        readings = self.readings(frames_received=frames, frames_pending=0)
+        drops = {
+            k[8:]: int(v) for k, v in readings.items() if k.startswith("dropped.") and v != "0"
+        }
+        assert int(readings["frames_considered"]) + sum(drops.values()) == frames
+        return drops
+
+
+def chunk_of(poses, images=None, **fields):
+    images = random_images(len(poses)) if images is None else images
+    pairs = zip(poses, images, strict=True)
+    return FrameChunk(
+        frames=[Frame(pose=pose_message(p), image=image_message(i), **fields) for p, i in pairs]
+    )

@@ -1,0 +1,205 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import camera, random_images
+
+from keepsake_ros import InputError, Intrinsics, Settings
+from keepsake_ros.intake.camera import CameraIntake
+from keepsake_ros.intake.ledger import Ledger
+from keepsake_ros.intake.messages import SECOND, CameraImage, LazyImage, Transform
+from keepsake_ros.intake.poses import PoseSource
+
+PICTURE = random_images(1)[0]
+CALIBRATED = Intrinsics(30, 30, 16, 12, 32, 24)
+UPRIGHT = (0, 0, 0, 1)
+
+
+class Rig:
+    def __init__(self, calibration=CALIBRATED, **settings):
+        self.chunks, self.faults, self.decodes = [], [], 0
+        self.ledger = Ledger(lambda kind, cause: self.faults.append(f"{kind}: {cause}"))
+        self.poses = PoseSource(Settings(**{"gate": False} | settings))
+        self.intake = CameraIntake(self.poses, self.ledger, self.chunks.append)
+        if calibration:
+            self.intake.add_calibration(calibration)
+
+    def tf(self, seconds, x=0.0, quaternion=UPRIGHT, link=("map", "camera"), static=False):
+        self.poses.add_transform(
+            Transform(round(seconds * SECOND), *link, (x, 0, 0), quaternion, static)
+        )
+        self.intake.poll()
+
+    def image(self, seconds, pixels=PICTURE, frame="camera"):
+        def decode():
+            self.decodes += 1
+            if pixels is None:
+                raise InputError("corrupt")
+            return pixels
+
+        size = (32, 24) if pixels is None else pixels.shape[1::-1]
+        self.intake.add_image(
+            CameraImage(round(seconds * SECOND), frame, lambda: LazyImage(*size, decode))
+        )
+
+    def frame(self, seconds, x=0.0, pixels=PICTURE, **tf):
+        self.tf(seconds, x, **tf)
+        self.image(seconds, pixels)
+
+    def finish(self):
+        self.intake.flush()
+        frames = [frame for chunk in self.chunks for frame in chunk]
+        assert self.ledger.received == len(frames) + self.ledger.dropped.total()
+        return frames
+
+    def positions(self):
+        return [pytest.approx(frame.pose[0, 3]) for frame in self.finish()]
+
+
+def test_an_image_waits_for_late_tf_and_gets_the_interpolated_pose():
+    rig = Rig()
+    rig.tf(1.0, x=0)
+    rig.image(1.06)
+    assert rig.intake.pending == 1
+    rig.tf(1.1, x=1)
+    assert rig.positions() == [0.6]
+
+
+def test_an_image_that_tf_never_covers_is_dropped_not_given_the_latest_pose():
+    rig = Rig()
+    rig.tf(1.0)
+    for index in range(1, 101):
+        rig.image(1 + index / 10)
+    assert rig.intake.pending == 21
+    assert rig.finish() == []
+    assert rig.ledger.dropped == {"no_pose": 100}
+
+
+def test_stamps_that_are_all_zero_are_dropped_with_the_clocks_named():
+    rig = Rig()
+    for index in range(5):
+        rig.tf(1.7e9 + index / 10)
+        rig.image(0)
+    assert rig.finish() == []
+    assert "unset one and the poses' like wall time" in rig.faults[0]
+    assert "clock does not advance" in rig.faults[1]
+
+
+@pytest.mark.parametrize("image_first", [False, True])
+def test_after_the_clock_jumps_back_frames_get_the_new_poses(image_first):
+    rig = Rig()
+    for index in range(6):
+        rig.frame(1 + index / 2, x=index)
+    for step in (lambda: rig.image(1), lambda: rig.tf(1, x=70))[:: 1 if image_first else -1]:
+        step()
+    rig.frame(1.5, x=71)
+    assert rig.positions() == [0, 1, 2, 3, 4, 5, 70, 71]
+
+
+def test_a_static_transform_may_come_after_the_first_image():
+    rig = Rig()
+    rig.frame(1, x=1, link=("map", "base"))
+    rig.tf(0, x=0.25, link=("mount", "camera"), static=True)
+    rig.tf(0, x=0.5, link=("base", "mount"), static=True)
+    assert rig.positions() == [1.75]
+
+
+@pytest.mark.parametrize("quaternion", [(0, 0, 0, 0), (np.nan, 0, 0, 1)])
+def test_a_frame_with_a_bad_pose_is_dropped(quaternion):
+    rig = Rig()
+    rig.frame(1, x=1, quaternion=(0, 0, 0, -1.01))
+    rig.frame(1.1, x=2, quaternion=quaternion)
+    rig.frame(1.2, x=3)
+    assert rig.positions() == [1, 3]
+    assert rig.ledger.dropped == {"bad_pose": 1}
+
+
+def test_a_body_frame_is_corrected_by_a_setting():
+    rig = Rig(camera_axes="body", camera_frame="/camera")
+    rig.tf(1)
+    rig.image(1, frame="wrong")
+    np.testing.assert_allclose(rig.finish()[0].pose, camera(), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("settings", "child", "x"), [({}, "", 5), ({}, "base", 5.5), ({"pose_frame": "base"}, "", 5.5)]
+)
+def test_a_pose_topic_tracks_the_camera_or_the_frame_it_is_mounted_on(settings, child, x):
+    rig = Rig(**settings)
+    rig.tf(0, x=0.5, link=("base", "camera"), static=True)
+    rig.poses.add_pose(Transform(SECOND, "map", child, (5, 0, 0), UPRIGHT))
+    rig.tf(1, x=99, link=("odom", "base"))
+    rig.image(1)
+    assert rig.positions() == [x]
+
+
+def test_a_parked_robot_is_nearly_idle_yet_notices_a_changed_scene():
+    rig, random = Rig(gate=True), np.random.default_rng(0)
+    scene = np.full((240, 320, 3), 100)
+    for index in range(330):
+        scene[:80, :80] = 100 if index < 300 else 200
+        noisy = (scene + random.integers(-25, 26, scene.shape)).astype(np.uint8)
+        rig.frame(1 + index / 30, x=random.normal(0, 0.002), pixels=noisy)
+    assert [frame.stamp_ns // SECOND for frame in rig.finish()] == [1, 11]
+    assert rig.decodes <= 23
+    assert rig.ledger.dropped == {"redundant": 328}
+
+
+@pytest.mark.parametrize(("speed", "rate", "passed"), [(0.26, 30, 5), (30, 30, 20), (30, 10, 20)])
+def test_the_gate_passes_frames_by_distance_up_to_its_rate(speed, rate, passed):
+    rig = Rig(gate=True)
+    for index in range(2 * rate):
+        rig.frame(1 + index / rate + 0.001 * (index % 2), x=speed * index / rate)
+    assert len(rig.finish()) == passed
+
+
+def test_a_corrupt_image_does_not_use_up_the_gates_turn():
+    rig = Rig(gate=True)
+    rig.frame(1, x=0)
+    rig.frame(1.2, x=1, pixels=None)
+    rig.frame(1.21, x=1.01)
+    assert rig.positions() == [0, 1.01]
+    assert rig.ledger.dropped == {"bad_image": 1}
+
+
+@pytest.mark.parametrize(("settings", "sizes"), [({}, [5, 5, 2]), ({"chunk": 7}, [7, 5])])
+def test_chunks_close_on_a_span_or_a_count_and_at_the_end(settings, sizes):
+    rig = Rig(**settings)
+    for index in range(12):
+        rig.frame(1 + index / 10)
+    rig.finish()
+    assert [len(chunk) for chunk in rig.chunks] == sizes
+
+
+def test_each_size_gets_its_own_intrinsics_even_when_they_come_second():
+    rig, larger = Rig(calibration=None), Intrinsics(70, 70, 30, 20, 64, 36)
+    rig.frame(1)
+    rig.intake.add_calibration(CALIBRATED)
+    rig.frame(1.1, pixels=random_images(1, height=36, width=64)[0])
+    rig.intake.add_calibration(larger)
+    assert [frame.intrinsics for frame in rig.finish()] == [CALIBRATED, larger]
+
+
+def test_without_camera_info_frames_flow_and_that_is_said_once():
+    rig = Rig(calibration=None, chunk=1)
+    for index in range(10):
+        rig.frame(1 + index / 10)
+    assert len(rig.chunks) == 10
+    assert rig.faults == ["intrinsics: the camera has no usable intrinsics: fov_deg applies"]
+
+
+@given(order=st.permutations(["tf"] * 25 + ["image"] * 20))
+def test_how_tf_and_images_interleave_does_not_change_the_chunks(order):
+    def chunks(kinds):
+        rig, counts = Rig(gate=True), {"tf": 0, "image": 0}
+        for kind in kinds:
+            index = counts[kind]
+            counts[kind] += 1
+            if kind == "tf":
+                rig.tf(1 + index * 0.07, x=0.003 * index**2)
+            else:
+                rig.image(1.01 + index * 0.08)
+        rig.finish()
+        return [[(frame.stamp_ns, frame.pose[0, 3]) for frame in chunk] for chunk in rig.chunks]
+
+    assert chunks(order) == chunks(sorted(order))

@@ -1,0 +1,25 @@
+import importlib.util
+
+import pytest
+
+if importlib.util.find_spec("rclpy") is None:
+    collect_ignore_glob = ["*.py"]
+
+
+@pytest.fixture(scope="session")
+def _ros():
+    import rclpy
+    from rclpy.signals import SignalHandlerOptions
+
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    yield
+    rclpy.shutdown()
+
+
+@pytest.fixture
+def graph(_ros, tmp_path):
+    from graph import Graph
+
+    graph = Graph(tmp_path)
+    yield graph
+    graph.close()

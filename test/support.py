@@ -1,0 +1,44 @@
+"""Seeded inputs that tests share."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from transforms3d.quaternions import quat2mat
+
+from keepsake_ros.demo.room import camera_pose
+from keepsake_ros.geometry import quaternion_of
+
+ROOT = Path(__file__).parents[1]
+
+
+def camera(x=0.0, y=0.0, z=0.0, yaw=0.0, pitch=0.0):
+    """With z up, and angles in degrees."""
+    return camera_pose((x, y, z), math.radians(yaw), math.radians(pitch))
+
+
+def random_poses(count, seed=0, spread=2.0):
+    random = np.random.default_rng(seed)
+    poses = np.tile(np.eye(4), (count, 1, 1))
+    poses[:, :3, :3] = [quat2mat(q) for q in random.normal(size=(count, 4))]
+    poses[:, :3, 3] = random.normal(0, spread, (count, 3))
+    return poses
+
+
+def random_images(count, seed=0, height=24, width=32):
+    return np.random.default_rng(seed).integers(0, 256, (count, height, width, 3), dtype=np.uint8)
+
+
+def write_tum(folder, count=12):
+    """A camera that turns 15 degrees and moves 0.2 m every 0.125 s."""
+    (folder / "rgb").mkdir(parents=True)
+    images, poses = ["# timestamp filename"], ["# timestamp tx ty tz qx qy qz qw"]
+    for index, pixels in enumerate(random_images(count)):
+        stamp, pose = f"{1700000000 + index / 8:.6f}", camera(x=0.2 * index, yaw=15 * index)
+        Image.fromarray(pixels).save(folder / f"rgb/{index}.png")
+        images.append(f"{stamp} rgb/{index}.png")
+        poses.append(" ".join([stamp, *(f"{v:.6f}" for v in (*pose[:3, 3], *quaternion_of(pose)))]))
+    (folder / "rgb.txt").write_text("\n".join(images) + "\n")
+    (folder / "groundtruth.txt").write_text("\n".join(poses) + "\n")
+    return folder
