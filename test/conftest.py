@@ -8,6 +8,8 @@ from hypothesis import settings
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
+# Humble always checks the types of message fields, and later distributions only on request.
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 os.environ["ROS_DOMAIN_ID"] = str(30 + os.getpid() % 60)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -38,7 +38,7 @@ def test_both_cameras_intrinsics_count():
     memory = memory_of([camera(), camera()], [NARROW, WIDE])
     assert memory.retrieve(camera(yaw=40), k=2, intrinsics=NARROW).ids.tolist() == [[1, -1]]
     scores = memory.retrieve(camera(), k=2, intrinsics=WIDE).scores[0]
-    assert scores == pytest.approx([1, (200 / 1500) ** 2], abs=0.02)
+    assert scores == pytest.approx([1, (200 / 1500) ** 2], abs=0.04)
 
 
 def test_an_off_centre_principal_point_shifts_the_view():

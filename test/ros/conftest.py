@@ -2,8 +2,12 @@ import importlib.util
 
 import pytest
 
+from keepsake_ros.ros.interfaces import provide_interfaces
+
 if importlib.util.find_spec("rclpy") is None:
     collect_ignore_glob = ["*.py"]
+else:
+    provide_interfaces()
 
 
 @pytest.fixture(scope="session")
