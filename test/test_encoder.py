@@ -81,7 +81,7 @@ def configured(**changes):
     ("damage", "message"),
     [
         (shutil.rmtree, "no such folder"),
-        (remove_weights, "model.safetensors"),
+        (remove_weights, "no file named"),
         (truncate_weights, "cannot load the encoder"),
         (configured(num_hidden_layers=3), "its weights lack"),
         (configured(model_type="vit"), "it is a vit model"),

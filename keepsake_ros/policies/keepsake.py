@@ -12,6 +12,7 @@ class Keepsake:
     def __init__(self, settings: MemorySettings) -> None:
         self.settings = settings
 
+    @torch.inference_mode()
     def select(self, pool: Pool) -> torch.Tensor:
         surplus = len(pool.ids) - self.settings.budget
         if surplus <= 0:
