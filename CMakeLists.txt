@@ -32,7 +32,7 @@ if(KEEPSAKE_INSTALL_PYTHON)
   install(PROGRAMS scripts/keepsake scripts/keepsake_node DESTINATION bin)
 endif()
 install(PROGRAMS scripts/keepsake scripts/keepsake_node DESTINATION lib/${PROJECT_NAME})
-install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY cmake config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
 
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()

@@ -10,6 +10,7 @@
     uniqueness_weight: 0.25
     pin_first: true
     protect_newest: true
+    mce_geometry: memcam
 
     encoder: facebook/dinov2-base
     preprocess: crop

@@ -4,7 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from keepsake_ros.errors import EncoderError, InputError, KeepsakeError, NotStoredError
+    from keepsake_ros.errors import (
+        EncoderError,
+        InputError,
+        KeepsakeError,
+        MemoryFullError,
+        NotStoredError,
+    )
     from keepsake_ros.intrinsics import Intrinsics
     from keepsake_ros.keyframe import Keyframe
     from keepsake_ros.memory import Change, Memory
@@ -20,6 +26,7 @@ __all__ = [
     "KeepsakeError",
     "Keyframe",
     "Memory",
+    "MemoryFullError",
     "NotStoredError",
     "Settings",
 ]

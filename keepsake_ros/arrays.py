@@ -15,6 +15,7 @@ ArrayLike: TypeAlias = NumpyArrayLike | torch.Tensor
 
 def as_floats(values: ArrayLike, name: str) -> NDArray[np.float64]:
     """A float64 copy on the host."""
+    values = _stacked(values, name)
     if isinstance(values, torch.Tensor):
         values = values.detach().cpu().double().numpy()
     try:
@@ -35,6 +36,7 @@ def as_integers(values: Any, name: str) -> NDArray[np.int64]:
 
 def as_tensor(values: ArrayLike, name: str) -> torch.Tensor:
     """A tensor that may share the caller's memory, so it is only ever read."""
+    values = _stacked(values, name)
     if isinstance(values, torch.Tensor):
         return values.detach()
     try:
@@ -49,3 +51,13 @@ def as_tensor(values: ArrayLike, name: str) -> torch.Tensor:
             return torch.from_numpy(array)
     except (TypeError, ValueError):
         raise InputError(f"{name} should be a rectangular array of numbers") from None
+
+
+def _stacked(values: ArrayLike, name: str) -> ArrayLike:
+    """NumPy cannot read a list of tensors that are on a GPU, in bfloat16 or in a graph."""
+    if not (isinstance(values, list | tuple) and values and isinstance(values[0], torch.Tensor)):
+        return values
+    try:
+        return torch.stack(values)
+    except (TypeError, RuntimeError) as error:
+        raise InputError(f"{name} should be tensors of one shape on one device: {error}") from None

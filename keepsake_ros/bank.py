@@ -22,6 +22,7 @@ class Bank:
     keyframes: tuple[Keyframe, ...]
     poses: torch.Tensor
     features: torch.Tensor | None
+    policy_state: Any = field(default=None, repr=False)
     # Each retrieval rule's precomputed view of this bank, made at its first query.
     rules: dict[str, Any] = field(default_factory=dict, repr=False)
 
@@ -37,7 +38,7 @@ class Bank:
     def _by_id(self) -> dict[int, Keyframe]:
         return {keyframe.id: keyframe for keyframe in self.keyframes}
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         features = 0 if self.features is None else self.features.nbytes
         return self.poses.nbytes + features + sum(keyframe.nbytes for keyframe in self.keyframes)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import AbstractContextManager
 
 import torch
 
@@ -9,7 +10,7 @@ from keepsake_ros.errors import InputError
 
 
 def choose_device(name: str) -> torch.device:
-    if not re.fullmatch(r"auto|cpu|cuda(:\d{1,2})?", name):
+    if not re.fullmatch(r"auto|cpu|cuda(:[1-9]?[0-9])?", name):
         raise InputError(f"setting 'device' is {name!r}, but should be auto, cpu, cuda or cuda:N")
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
@@ -30,7 +31,15 @@ def fastest_precision(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def full_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Generators run under autocast, which must not change our answers."""
+    return torch.autocast(device.type, enabled=False)
+
+
 def limit_threads(threads: int) -> None:
     """For our own processes only: the library leaves its host's threading alone."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    torch.set_num_threads(threads or min(max((cores or 1) // 2, 1), 4))
+    torch.set_num_threads(threads or min(max(usable_cores() // 2, 1), 4))
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -24,9 +24,9 @@ class Encoder:
     def __init__(self, settings: MemorySettings, device: torch.device) -> None:
         self.settings = settings
         self.device = device
-        automatic = settings.precision == "auto"
-        self.dtype = fastest_precision(device) if automatic else getattr(torch, settings.precision)
+        self.dtype = encoder_dtype(settings, device)
         self._model = _load(settings.encoder).to(device, self.dtype).eval().requires_grad_(False)
+        self.length: int = self._model.config.hidden_size
         self._mean = 255 * torch.tensor(_IMAGENET_MEAN, device=device).view(3, 1, 1)
         self._std = 255 * torch.tensor(_IMAGENET_STD, device=device).view(3, 1, 1)
 
@@ -54,6 +54,28 @@ class Encoder:
             scale = side / max(height, width) / patch
             pixels = _resize(pixels, [max(round(n * scale), 1) * patch for n in (height, width)])
         return ((pixels - self._mean) / self._std).to(self.dtype)
+
+
+def encoder_dtype(settings: MemorySettings, device: torch.device) -> torch.dtype:
+    automatic = settings.precision == "auto"
+    return fastest_precision(device) if automatic else getattr(torch, settings.precision)
+
+
+def model_files(name: str) -> list[Path]:
+    """The files that a model loads from. There are none before it has been downloaded."""
+    from huggingface_hub import try_to_load_from_cache
+
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        try:
+            config = try_to_load_from_cache(name, "config.json")
+        except ValueError:
+            config = None
+        if not isinstance(config, str):
+            return []
+        folder = Path(config).parent
+    weights = sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")])
+    return [folder / "config.json", *weights] if weights else []
 
 
 def _resize(pixels: torch.Tensor, size: list[int]) -> torch.Tensor:

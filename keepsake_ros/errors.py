@@ -13,6 +13,10 @@ class EncoderError(KeepsakeError, RuntimeError):
     """The encoder could not be loaded, or gave unusable features."""
 
 
+class MemoryFullError(KeepsakeError):
+    """An update would take the unbounded policy past its byte limit. Nothing was changed."""
+
+
 class NotStoredError(KeepsakeError, LookupError):
     """The keyframe that was asked for is not in the memory."""
 

@@ -17,6 +17,7 @@ from keepsake_ros.keyframe import Keyframe, Origin
 
 PerFrame: TypeAlias = ArrayLike | Sequence[ArrayLike]
 NamedTensors: TypeAlias = Mapping[str, ArrayLike | Sequence[ArrayLike | None]]
+_ORIGINS = get_args(Origin)
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class Frames:
         origins = [origin] * count if isinstance(origin, str) else origin
         _require_count(times, count, "stamps")
         _require_count(origins, count, "origins")
-        if unknown := set(origins) - set(get_args(Origin)):
-            raise InputError(f"origin should be 'observed' or 'generated', not {unknown.pop()!r}")
+        if unknown := [each for each in origins if each not in _ORIGINS]:
+            raise InputError(f"origin should be 'observed' or 'generated', not {unknown[0]!r}")
         rows = intrinsics_rows(cameras, count, sizes, fov_deg)
         named = {} if tensors is None else _checked_tensors(tensors, count)
         return cls(matrices, rows, times, origins, pixels, named)

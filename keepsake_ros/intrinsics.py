@@ -52,11 +52,13 @@ def intrinsics_rows(
     absent = ~rows[:, :4].any(axis=1)
     unsized = ~rows[:, 4:].any(axis=1)
     rows[unsized, 4:] = (np.rint(2 * rows[:, 2:4]) if sizes is None else sizes)[unsized]
-    valid = absent | (np.abs(rows) < 1e9).all(axis=1) & (rows[:, (0, 1, 4, 5)] >= 1).all(axis=1)
+    # Shorter focal lengths see over 175 degrees, and come from normalised intrinsics.
+    in_pixels = (rows[:, (0, 1, 4, 5)] >= 1).all(axis=1) & (50 * rows[:, 0] >= rows[:, 4])
+    valid = absent | in_pixels & (np.abs(rows) < 1e9).all(axis=1)
     if not valid.all():
         raise InputError(
             f"intrinsics {rows[~valid][0].tolist()} should be finite and in pixels, "
-            "with focal lengths and sizes of at least 1"
+            "with positive focal lengths and sizes"
         )
     rows[absent] = from_fov[absent]
     if sizes is not None:

@@ -2,16 +2,17 @@
 
 import threading
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 
 from keepsake_ros.arrays import ArrayLike
 from keepsake_ros.bank import Bank
-from keepsake_ros.device import choose_device
+from keepsake_ros.device import choose_device, full_precision
 from keepsake_ros.encoder import Encoder
-from keepsake_ros.errors import InputError
+from keepsake_ros.errors import InputError, MemoryFullError
 from keepsake_ros.frames import Frames, NamedTensors, PerFrame, unit_features
 from keepsake_ros.keyframe import Keyframe, Origin
 from keepsake_ros.policies import POLICIES, Pool
@@ -28,6 +29,14 @@ class Change:
     admitted: list[int]
     evicted: list[int]
     version: int
+    _pool_ids: list[int] = field(repr=False, compare=False)
+    _why: Callable[[int], str] = field(repr=False, compare=False)
+
+    def why(self, id: int) -> str:
+        """The policy's reason for evicting or rejecting a frame in this update."""
+        if id not in self.evicted and (id not in self.ids or id in self.admitted):
+            raise InputError(f"this update did not evict or reject frame {id}")
+        return self._why(self._pool_ids.index(id))
 
 
 class Memory:
@@ -41,7 +50,7 @@ class Memory:
         self.instance = uuid.uuid4().hex
         self.bank = Bank.empty(self.device)
         self._policy = POLICIES[self.settings.policy](self.settings)
-        self._encoder: Encoder | None = None
+        self.encoder: Encoder | None = None
         self._updating = threading.RLock()
 
     @property
@@ -63,9 +72,9 @@ class Memory:
     def load_encoder(self) -> Encoder | None:
         """Loads the encoder now, not at the first image. None when running on poses alone."""
         with self._updating:
-            if self._encoder is None and self.settings.encoder != "none":
-                self._encoder = Encoder(self.settings, self.device)
-            return self._encoder
+            if self.encoder is None and self.settings.encoder != "none":
+                self.encoder = Encoder(self.settings, self.device)
+            return self.encoder
 
     def update(
         self,
@@ -81,24 +90,28 @@ class Memory:
         """Considers all the frames as one update. If it raises, the memory is as it was."""
         fov_deg = self.settings.fov_deg
         frames = Frames.checked(poses, images, intrinsics, stamps, origin, tensors, fov_deg)
-        with self._updating:
+        with self._updating, full_precision(self.device):
             old = self.bank
             ids = list(range(old.next_id, old.next_id + len(frames.poses)))
             pool = self._pool(ids, frames, features)
-            rows = self._policy.select(pool)
-            stored = len(old.keyframes)
+            rows, why, state = self._policy.select(pool)
+            stored = pool.stored
             keyframes = tuple(
                 old.keyframes[row]
                 if row < stored
                 else frames.keyframe(row - stored, pool.ids[row], self.device)
-                for row in rows.tolist()
+                for row in rows
             )
-            kept_features = None if pool.features is None else pool.features.index_select(0, rows)
-            kept_poses = pool.poses.index_select(0, rows)
-            self.bank = Bank(old.version + 1, ids[-1] + 1, keyframes, kept_poses, kept_features)
+            index = torch.from_numpy(np.array(rows)).to(self.device)
+            kept_features = None if pool.features is None else pool.features.index_select(0, index)
+            kept_poses = pool.poses.index_select(0, index)
+            bank = Bank(old.version + 1, ids[-1] + 1, keyframes, kept_poses, kept_features, state)
+            if self.settings.policy == "unbounded":
+                self._check_room(bank)
+            self.bank = bank
         kept = {keyframe.id for keyframe in keyframes}
         evicted = [id for id in pool.ids[:stored] if id not in kept]
-        return Change(ids, [id for id in ids if id in kept], evicted, old.version + 1)
+        return Change(ids, [id for id in ids if id in kept], evicted, bank.version, pool.ids, why)
 
     def retrieve(
         self,
@@ -112,6 +125,13 @@ class Memory:
     ) -> Hits:
         """The k best keyframes for each pose. Without intrinsics, the newest keyframe's apply."""
         return retrieve(self.bank, self.settings, poses, k, rule, intrinsics, exclude, joint)
+
+    def _check_room(self, bank: Bank) -> None:
+        if bank.nbytes > self.settings.unbounded_limit_mb * 1e6:
+            raise MemoryFullError(
+                f"the unbounded memory is full with {len(self)} keyframes: raise "
+                f"unbounded_limit_mb from {self.settings.unbounded_limit_mb:g}, or change policy"
+            )
 
     def _pool(self, ids: list[int], frames: Frames, features: ArrayLike | None) -> Pool:
         if features is None and frames.images is not None and (encoder := self.load_encoder()):
@@ -127,6 +147,8 @@ class Memory:
             self.ids + ids,
             torch.cat([self.bank.poses, torch.from_numpy(frames.poses).to(self.device)]),
             new if old is None or new is None else torch.cat([old, new]),
+            len(self),
+            self.bank.policy_state,
         )
 
 

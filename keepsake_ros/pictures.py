@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -12,6 +13,13 @@ BACKGROUND = (24, 26, 30)
 INK = (235, 235, 235)
 _CAPTION_HEIGHT = 26
 _GAP = 4
+ItemT = TypeVar("ItemT")
+
+
+def evenly(items: Sequence[ItemT], most: int) -> list[ItemT]:
+    """All the items, or that many of them from the first to the last."""
+    picks = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    return [items[index] for index in picks]
 
 
 def blank(width: int, height: int) -> Pixels:
@@ -22,15 +30,21 @@ def write(picture: Pixels, text: str, at: tuple[int, int], colour: Sequence[int]
     cv2.putText(picture, text, at, cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1, cv2.LINE_AA)
 
 
+def shrunk(image: Pixels, width: int, height: int) -> Pixels:
+    """Scaled to fit in that size, with its proportions kept."""
+    scale = min(width / image.shape[1], height / image.shape[0])
+    size = [max(int(side * scale), 1) for side in image.shape[1::-1]]
+    return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), dtype=np.uint8)
+
+
 def tile(image: Pixels | None, label: str, width: int) -> Pixels:
     """A labelled 4:3 thumbnail that keeps the image's own proportions."""
     height = width * 3 // 4
     picture = blank(width, height)
     if image is not None:
-        scale = min(width / image.shape[1], height / image.shape[0])
-        across, down = (max(int(side * scale), 1) for side in image.shape[1::-1])
+        small = shrunk(image, width, height)
+        down, across, _ = small.shape
         left, top = (width - across) // 2, (height - down) // 2
-        small = cv2.resize(image, (across, down), interpolation=cv2.INTER_AREA)
         picture[top : top + down, left : left + across] = small
     picture[:18, : 8 * len(label) + 8] = BACKGROUND
     write(picture, label, (3, 13))

@@ -1,6 +1,7 @@
 """The one schema behind the Python API, the command line, ROS parameters and their reference."""
 
 import difflib
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -13,6 +14,14 @@ from keepsake_ros.errors import InputError
 from keepsake_ros.limits import MAX_BUDGET, MAX_FRAMES_PER_UPDATE
 from keepsake_ros.text import read_text
 
+MainPolicy = Literal["keepsake", "kcenter", "mce", "uniform", "threshold", "fifo", "unbounded"]
+Ablation = Literal[
+    "keepsake_pose_only",
+    "keepsake_appearance_only",
+    "keepsake_no_redundancy",
+    "keepsake_no_rarity",
+    "keepsake_no_uniqueness",
+]
 RuleName = Literal["frustum", "memcam", "worldmem"]
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 SchemaT = TypeVar("SchemaT", bound="Schema")
@@ -57,14 +66,16 @@ class Schema(BaseModel):
             raise InputError("; ".join(faults)) from None
 
     def replace(self: SchemaT, **changes: object) -> SchemaT:
-        return self.parse(self.model_dump() | changes)
+        return self.parse(self.model_dump(exclude_unset=True) | changes)
 
 
 class MemorySettings(Schema):
     """The memory"""
 
     budget: int = _number(32, 1, MAX_BUDGET, "The most keyframes that are kept.")
-    policy: Literal["keepsake"] = _option("keepsake", "What decides which keyframes stay.")
+    policy: Literal[MainPolicy, Ablation] = _option(
+        "keepsake", "What decides which keyframes stay."
+    )
     device: str = _option("auto", "Where keyframes and the encoder live: auto, cpu, cuda, cuda:N.")
 
     pose_weight: float = _number(0.65, 0, 1, "The share of pose in the affinity (alpha).")
@@ -74,10 +85,19 @@ class MemorySettings(Schema):
     substitute_saturation: float = _number(
         3.0, 0.001, 1e6, "The number of strong substitutes that makes a view redundant (tau)."
     )
+    redundancy_weight: float = _number(1.0, 0, 1e3, "The weight of that redundancy term.")
     rarity_weight: float = _number(0.5, 0, 1e3, "The bonus for few substitutes (beta).")
     uniqueness_weight: float = _number(0.25, 0, 1e3, "The bonus for no close match (lambda).")
     pin_first: bool = _option(True, "Keep the first frame for good.")
     protect_newest: bool = _option(True, "Never evict the newest frame of an update.")
+    mce_geometry: Literal["worldmem", "memcam"] = _option(
+        "worldmem", "mce: whose pose kernel to use. MemCam's needs up_axis."
+    )
+    threshold_distance: float = _number(0.5, 0, 1e6, "threshold: metres that make a view new.")
+    threshold_angle_deg: float = _number(20.0, 0, 180, "threshold: degrees that make a view new.")
+    unbounded_limit_mb: float = _number(
+        2000.0, 0.001, 1e7, "unbounded: the megabytes at which it takes no more frames."
+    )
 
     encoder: str = _option(
         "facebook/dinov2-small", "A DINOv2 model's hub name or folder, or none for poses alone."
@@ -91,7 +111,7 @@ class MemorySettings(Schema):
     )
 
     rule: RuleName = _option("frustum", "The retrieval rule for queries that name none.")
-    fov_deg: float = _number(90.0, 1, 179, "The horizontal field of view without intrinsics.")
+    fov_deg: float = _number(90.0, 1, 170, "The horizontal field of view without intrinsics.")
     scene_depth: float = _number(
         2.0, 0.001, 1e6, "frustum: the typical distance to what the camera sees, in metres."
     )
@@ -134,7 +154,9 @@ class CameraSettings(Schema):
 class ProcessSettings(Schema):
     """The process"""
 
-    threads: int = _number(0, 0, 256, "CPU threads for torch. 0: half of the cores, at most 4.")
+    threads: int = _number(
+        0, 0, 256, "CPU threads for torch. 0: half of the cores up to 4, or all for evaluate."
+    )
 
 
 class NodeSettings(Schema):
@@ -159,11 +181,12 @@ class Settings(NodeSettings, ReplaySettings):
     @classmethod
     def from_file(cls, path: str | Path) -> "Settings":
         """Reads a YAML file of settings, either flat or as a ROS parameter file."""
+        text = read_text(Path(path))
         try:
-            values = yaml.safe_load(read_text(Path(path)))
-            return cls.parse(_parameters_in(values))
-        except yaml.YAMLError as error:
+            values = yaml.safe_load(text)
+        except (yaml.YAMLError, ValueError) as error:
             raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+        return cls.parse(_parameters_in(values))
 
 
 SECTIONS = (MemorySettings, CameraSettings, NodeSettings, ProcessSettings)
@@ -180,6 +203,25 @@ def nearest_name(name: str, names: Iterable[str], cutoff: float) -> str | None:
     return next(iter(difflib.get_close_matches(name, list(names), n=1, cutoff=cutoff)), None)
 
 
+def is_meant_for_us(name: str) -> bool:
+    """Our name, or one slip from it. A /** section also holds other nodes' parameters."""
+    name = name.lower().replace("-", "_")
+    for ours in Settings.model_fields:
+        shared = sum(
+            block.size for block in difflib.SequenceMatcher(None, name, ours).get_matching_blocks()
+        )
+        # One letter makes another word of a short name, as with rate and gate.
+        slips = 1 if len(ours) > 4 or len(name) != len(ours) else 0
+        if max(len(name), len(ours)) - shared <= slips or sorted(name) == sorted(ours):
+            return True
+    return False
+
+
+def ignoring(name: str) -> str:
+    nearest = nearest_name(name, Settings.model_fields, cutoff=0)
+    return f"ignoring the parameter {name!r}, which is not Keepsake's. The nearest is {nearest!r}"
+
+
 def _parameters_in(document: object) -> dict[str, object]:
     if not isinstance(document, dict):
         raise InputError("a settings file should hold 'name: value' lines")
@@ -189,8 +231,15 @@ def _parameters_in(document: object) -> dict[str, object]:
     ours = [name for name in sections if name.rsplit("/", 1)[-1] in ("**", "*", "keepsake")]
     if not ours:
         raise InputError("the settings file has no ros__parameters for 'keepsake' or '/**'")
-    values = {key: value for name in ours for key, value in sections[name].items()}
-    values.pop("use_sim_time", None)
+    values = {}
+    for name in ours:
+        for key, value in sections[name].items():
+            if key == "use_sim_time":
+                continue
+            if name.endswith("keepsake") or is_meant_for_us(str(key)):
+                values[key] = value
+            else:
+                logging.getLogger("keepsake").warning(ignoring(str(key)))
     return values
 
 

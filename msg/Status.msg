@@ -9,6 +9,8 @@ uint8 INACTIVE=3
 uint8 BUSY=4
 # The node failed at a valid request. The memory is unchanged.
 uint8 FAILED=5
+# The unbounded policy has reached unbounded_limit_mb. Nothing was added.
+uint8 FULL=6
 
 uint8 code
 string message

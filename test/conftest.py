@@ -1,9 +1,12 @@
+import json
 import os
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+
+from keepsake_ros.cli.main import main
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if os.environ.get("ROS_DISTRO") == "humble":
@@ -53,3 +56,22 @@ def tiny_encoder(tmp_path_factory):
     config = Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, image_size=56)
     Dinov2Model(config).save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture
+def keepsake(capfd):
+    """Runs a command with --json. Gives its object, or the message with which it failed."""
+
+    def run(*arguments):
+        try:
+            status = main([*map(str, arguments), "--json"])
+        except SystemExit as exit:
+            status = exit.code
+        out, err = capfd.readouterr()
+        if status == 0:
+            return json.loads(out)
+        assert out == ""
+        assert err.count("\n") == 1
+        return err
+
+    return run

@@ -94,7 +94,9 @@ class Graph:
 
     def request(self, service, name, **fields):
         if name not in self._clients:
-            self._clients[name] = self.node.create_client(service, f"keepsake/{name}")
+            self._clients[name] = self.node.create_client(
+                service, f"keepsake/{name}", qos_profile=qos.REQUESTS
+            )
         self.wait(self._clients[name].service_is_ready)
         return self._clients[name].call_async(service.Request(**fields))
 

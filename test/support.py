@@ -1,6 +1,7 @@
 """Seeded inputs that tests share."""
 
 import math
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from keepsake_ros.demo.room import camera_pose
 from keepsake_ros.geometry import quaternion_of
 
 ROOT = Path(__file__).parents[1]
+KEEPSAKE = (sys.executable, "-m", "keepsake_ros")
 
 
 def camera(x=0.0, y=0.0, z=0.0, yaw=0.0, pitch=0.0):

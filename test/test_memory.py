@@ -75,6 +75,7 @@ def test_eviction_frees_the_storage(device):
         lambda f: torch.tensor(f, dtype=torch.bfloat16, requires_grad=True),
         lambda f: f[:, ::-1],
         lambda f: f.tolist(),
+        lambda f: list(torch.tensor(f, dtype=torch.bfloat16, requires_grad=True)),
     ],
 )
 def test_features_of_any_type_and_length_give_the_same_bank(convert):
@@ -137,6 +138,8 @@ POSES = random_poses(2)
         ({"intrinsics": [-1, 1, 1, 1]}, "focal lengths"),
         ({"intrinsics": [0.5, 0.6, 0.5, 0.5]}, "in pixels"),
         ({"intrinsics": np.ones((3, 4))}, "for each of the 2 poses"),
+        ({"intrinsics": [1.2, 1.6, 0.5, 0.5, 640, 480]}, "in pixels"),
+        ({"origin": [[1], [1]]}, "'observed' or 'generated'"),
         ({"stamps": [0.5, 1.5]}, "integers"),
         ({"origin": "dreamt"}, "'observed' or 'generated'"),
         ({"tensors": {"depth": np.ones((3, 2))}}, "3 entries in tensor 'depth'"),

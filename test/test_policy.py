@@ -15,7 +15,8 @@ from keepsake_ros.policies.keepsake import Keepsake
 def priorities(poses, features, settings, device="cpu"):
     unit = None if features is None else unit_features(features, len(poses), device)
     pool = Pool(list(range(len(poses))), torch.from_numpy(poses).to(device), unit)
-    return Keepsake(settings).priorities(pool).cpu().numpy()
+    policy = Keepsake(settings)
+    return policy.priorities(policy.affinity(pool)).cpu().numpy()
 
 
 @pytest.mark.parametrize("recording", ["tum_fr1_rpy", "hololens_000"])
@@ -43,6 +44,7 @@ def test_reproduces_the_authors_banks_and_priorities(shared, device, recording, 
             "pose_weight": st.floats(0, 1),
             "substitute_threshold": st.floats(0, 0.9),
             "substitute_saturation": st.floats(0.5, 8),
+            "redundancy_weight": st.floats(0, 2),
             "rarity_weight": st.floats(0, 2),
             "uniqueness_weight": st.floats(0, 2),
         }

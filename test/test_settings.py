@@ -69,10 +69,34 @@ def test_the_paper_preset():
 
 
 def test_the_schema_offers_exactly_the_policies_and_rules_that_exist():
-    assert get_args(Settings.model_fields["policy"].annotation) == tuple(POLICIES)
+    assert set(get_args(Settings.model_fields["policy"].annotation)) == set(POLICIES)
     assert get_args(Settings.model_fields["rule"].annotation) == tuple(RULES)
 
 
 def test_the_reference_page_is_current():
     page = (ROOT / "docs/settings.md").read_text()
     assert reference.describe(reference.run(None)) in page, "paste in `keepsake settings`"
+
+
+@pytest.mark.parametrize(
+    "name", ["bugdet", "budgets", "Budget", "world-frame", "polcy", "encodor", "rul"]
+)
+def test_a_slip_in_a_shared_section_is_refused(tmp_path, name):
+    (tmp_path / "shared.yaml").write_text(f"/**:\n  ros__parameters: {{{name}: 3}}")
+    with pytest.raises(InputError, match="the nearest is"):
+        Settings.from_file(tmp_path / "shared.yaml")
+
+
+def test_other_nodes_parameters_in_a_shared_section_are_ignored_aloud(tmp_path, caplog):
+    names = [
+        "base_frame",
+        "odom_frame",
+        "camera_name",
+        "min_range",
+        "num_threads",
+        "device_id",
+        "rate",
+    ]
+    (tmp_path / "shared.yaml").write_text(f"/**:\n  ros__parameters: {dict.fromkeys(names, 1)}")
+    assert Settings.from_file(tmp_path / "shared.yaml") == Settings()
+    assert len(caplog.records) == len(names)

@@ -31,8 +31,7 @@ def priorities(poses: Floats, features: Floats | None, settings: MemorySettings)
         affinity[i, j] = affinity[j, i] = value
     counts = (affinity >= settings.substitute_threshold).sum(1)
     return [
-        1
-        - min(count / settings.substitute_saturation, 1)
+        settings.redundancy_weight * (1 - min(count / settings.substitute_saturation, 1))
         + settings.rarity_weight / (count + 1)
         + settings.uniqueness_weight * (1 - row.max())
         for count, row in zip(counts, affinity, strict=True)

@@ -5,16 +5,25 @@ import sys
 from collections.abc import Callable
 
 from keepsake_ros.errors import KeepsakeError
+from keepsake_ros.text import printable
+
+_QUIET_LIBRARIES = {
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "TRANSFORMERS_VERBOSITY": "error",
+    "OPENCV_LOG_LEVEL": "ERROR",
+    "OPENCV_FFMPEG_LOGLEVEL": "-8",
+}
 
 
 def guarded(name: str, work: Callable[[], int]) -> int:
     """Turns a user's mistake into one message and an exit status."""
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    for variable, value in _QUIET_LIBRARIES.items():
+        os.environ.setdefault(variable, value)
     try:
         return work()
     except (KeepsakeError, OSError) as error:
-        print(f"{name}: {error}", file=sys.stderr)
+        print(f"{name}: {printable(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
+        print(f"{name}: interrupted", file=sys.stderr)
         return 130

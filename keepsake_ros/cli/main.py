@@ -6,11 +6,18 @@ import sys
 from contextlib import redirect_stdout
 from typing import NoReturn
 
-from keepsake_ros.cli import bench, demo, replay, settings
+from keepsake_ros.cli import bench, demo, evaluate, play, replay, settings
 from keepsake_ros.cli.guard import guarded
 from keepsake_ros.settings import Settings, nearest_name
 
-_COMMANDS = {"demo": demo, "replay": replay, "bench": bench, "settings": settings}
+_COMMANDS = {
+    "demo": demo,
+    "replay": replay,
+    "evaluate": evaluate,
+    "play": play,
+    "bench": bench,
+    "settings": settings,
+}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,13 +1,14 @@
 """Runs a recording through the memory, without ROS."""
 
 import argparse
-import itertools
-import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from keepsake_ros.cli.options import add_settings, settings_from
+from keepsake_ros.cli.sources import KINDS, add_source_options, print_notes, source_options
 from keepsake_ros.errors import InputError
+from keepsake_ros.files import written_whole
 from keepsake_ros.settings import ReplaySettings
 
 if TYPE_CHECKING:
@@ -15,15 +16,12 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", type=Path, help="A folder in the TUM RGB-D layout.")
+    parser.add_argument("source", type=Path, help=KINDS)
     parser.add_argument("--out", type=Path, metavar="DIR", help="Write DIR/keyframes/<id>.png.")
     parser.add_argument(
-        "--intrinsics",
-        type=float,
-        nargs=4,
-        metavar=("FX", "FY", "CX", "CY"),
-        help="The camera, in pixels. Without it, --fov-deg applies.",
+        "--mcap", type=Path, metavar="FILE", help="Write keyframes and events as an MCAP."
     )
+    add_source_options(parser)
     add_settings(parser, ReplaySettings.model_fields)
 
 
@@ -32,32 +30,42 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     folder = arguments.out and arguments.out / "keyframes"
     if folder and folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty: remove it, or choose another --out")
+    if arguments.mcap and arguments.mcap.exists():
+        raise InputError(f"{arguments.mcap} exists: remove it, or choose another --mcap")
 
     from keepsake_ros.device import limit_threads
     from keepsake_ros.geometry import quaternion_of
-    from keepsake_ros.intake.messages import frame_name
-    from keepsake_ros.intrinsics import Intrinsics
+    from keepsake_ros.intake.chunker import PosedFrame, remember
+    from keepsake_ros.mcap_log import McapLog
+    from keepsake_ros.memory import Memory
     from keepsake_ros.replay import replay
-    from keepsake_ros.sources.tum import read_tum
+    from keepsake_ros.sources import open_recording
 
-    messages = read_tum(arguments.source, frame_name(settings.world_frame))
-    cameras = [Intrinsics(*arguments.intrinsics)] if arguments.intrinsics else []
+    recording = open_recording(arguments.source, source_options(arguments, settings))
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
     limit_threads(settings.threads)
-    memory, ledger, faults = replay(itertools.chain(cameras, messages), settings)
-    if not len(memory):
-        causes = "; ".join(faults.values())
-        raise InputError(f"none of the {ledger.received} frames could be used: {causes}")
-    for kind, cause in faults.items():
-        print(f"keepsake: {kind}: {cause}", file=sys.stderr)
+    memory = Memory(settings)
+    with ExitStack() as stack:
+        log = None
+        if arguments.mcap:
+            log = McapLog(stack.enter_context(written_whole(arguments.mcap)), recording.world_frame)
+            stack.callback(log.finish)
+
+        def update(chunk: list[PosedFrame]) -> None:
+            change = remember(memory, chunk)
+            if log:
+                log.add(memory, change, chunk[-1].stamp_ns)
+
+        account = replay(recording, settings, update)
+    print_notes(account.notes)
     if folder:
         _write_images(memory, folder)
     return {
-        "frames_read": ledger.received,
+        **account._asdict(),
+        "world_frame": recording.world_frame,
         "frames_considered": memory.bank.next_id,
         "updates": memory.bank.version,
-        "dropped": dict(ledger.dropped),
         "retained": [
             {
                 "id": keyframe.id,

@@ -12,7 +12,9 @@ _PATIENCE = SECOND // 2
 
 def from_camera_info(info: Any) -> Intrinsics:
     """K, else P, for the image as published: after its region of interest and binning."""
-    for fx, fy, cx, cy in ([info.k[i] for i in (0, 4, 2, 5)], [info.p[i] for i in (0, 5, 2, 6)]):
+    # ROS 1 spells them in capitals.
+    k, p = (info.K, info.P) if hasattr(info, "K") else (info.k, info.p)
+    for fx, fy, cx, cy in ([k[i] for i in (0, 4, 2, 5)], [p[i] for i in (0, 5, 2, 6)]):
         roi, across, down = info.roi, max(info.binning_x, 1), max(info.binning_y, 1)
         size = (roi.width or info.width) // across, (roi.height or info.height) // down
         camera = Intrinsics(
@@ -22,7 +24,9 @@ def from_camera_info(info: Any) -> Intrinsics:
             (float(cy) - roi.y_offset) / down,
             *(size if all(size) else (0, 0)),
         )
-        if camera.fx >= 1 and camera.fy >= 1 and all(abs(value) < 1e9 for value in camera):
+        if min(camera[:2]) >= max(camera.width / 50, 1) and all(
+            abs(value) < 1e9 for value in camera
+        ):
             return camera
     return UNCALIBRATED
 

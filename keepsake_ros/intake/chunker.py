@@ -47,4 +47,6 @@ class Chunker:
 
 def remember(memory: Memory, chunk: list[PosedFrame]) -> Change:
     stamps, poses, intrinsics, images = zip(*chunk, strict=True)
-    return memory.update(poses, images, intrinsics=intrinsics, stamps=stamps)
+    return memory.update(
+        poses, images if images[0].size else None, intrinsics=intrinsics, stamps=stamps
+    )

@@ -58,6 +58,8 @@ class Gate:
 
 
 def _cells(pixels: Pixels) -> Pixels:
+    if not pixels.size:
+        return np.zeros((*_CELLS[::-1], 3), np.uint8)
     # 64 samples a cell cost the same at any resolution.
     samples = cv2.resize(pixels, (8 * _CELLS[0], 8 * _CELLS[1]), interpolation=cv2.INTER_LINEAR)
     return np.asarray(cv2.resize(samples, _CELLS, interpolation=cv2.INTER_AREA), dtype=np.uint8)

@@ -53,6 +53,11 @@ def from_image(message: Any) -> CameraImage:
     return CameraImage(nanoseconds(header.stamp), frame_name(header.frame_id), open_image)
 
 
+def is_depth(message: Any) -> bool:
+    encoding = message.format.partition(";")[0] if hasattr(message, "format") else message.encoding
+    return encoding.strip().lower() in _DEPTH_ENCODINGS
+
+
 def open_raw(message: Any) -> LazyImage:
     width, height, step = message.width, message.height, message.step
     _refuse_depth(message.encoding)

@@ -14,6 +14,7 @@ Reason = Literal[
     "bad_stamp",
     "bad_chunk",
     "overload",
+    "full",
     "inactive",
     "failed",
 ]

@@ -32,6 +32,10 @@ class LazyImage(NamedTuple):
     decode: Callable[[], Pixels]
 
 
+# A trajectory alone has frames, but no pixels.
+NO_IMAGE = LazyImage(0, 0, lambda: np.empty((0, 0, 3), np.uint8))
+
+
 class CameraImage(NamedTuple):
     stamp_ns: int
     frame_id: str

@@ -1,5 +1,6 @@
 """A history of the tf tree. It interpolates as tf2 does, and never extrapolates."""
 
+import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import reduce
@@ -7,14 +8,23 @@ from functools import reduce
 import numpy as np
 
 from keepsake_ros.errors import InputError, TransformError
-from keepsake_ros.geometry import Floats, check_placement, inverse, pose_matrix, slerp
+from keepsake_ros.geometry import (
+    Floats,
+    angle_between,
+    check_placement,
+    inverse,
+    pose_matrix,
+    slerp,
+)
 from keepsake_ros.intake.messages import SECOND, Transform
 from keepsake_ros.limits import MAX_TF_LINKS
 
 _DURATION = 30 * SECOND
 _MOST_SAMPLES = 1 << 15
-# A sample this far before its link's newest means that the clock went back.
+# Two samples in a row this far before their link's newest mean that the clock went back.
 _CLOCK_JUMP = SECOND
+# A link that is always slow may span a long gap if it moves no more than this.
+_STILL_METRES, _STILL_RADIANS = 0.1, math.radians(2)
 _OTHER_CLOCK = 60 * SECOND
 
 
@@ -41,11 +51,10 @@ class TransformHistory:
 
     def forget_beyond(self, stamp_ns: int) -> None:
         """Restarts the links that reach past a stamp, after the clock has jumped back."""
-        self._links = {
-            child: link
-            for child, link in self._links.items()
-            if link.static or link.stamps[-1] <= stamp_ns
-        }
+        for child, link in list(self._links.items()):
+            beyond = not link.static and link.stamps[-1] > stamp_ns
+            if beyond and not link.restart():
+                del self._links[child]
 
     def lookup(self, target: str, source: str, stamp_ns: int | None) -> Floats:
         """The pose of `source` in `target`. Without a stamp, at the latest that all links cover."""
@@ -59,7 +68,7 @@ class TransformHistory:
         return inverse(target_pose) @ source_pose if down else source_pose
 
     def _route(self, target: str, source: str) -> tuple[list["_Link"], list["_Link"]]:
-        above_source, above_target = self._ancestors(source), self._ancestors(target)
+        above_source, above_target = self.ancestors(source), self.ancestors(target)
         for steps, frame in enumerate(above_source):
             if frame in above_target:
                 up, down = above_source[:steps], above_target[: above_target.index(frame)]
@@ -76,7 +85,16 @@ class TransformHistory:
             fault += f"(under {above_target[-1]!r}) are in separate tf trees"
         raise TransformError(fault, may_arrive=True)
 
-    def _ancestors(self, frame: str) -> list[str]:
+    def moves(self, target: str, source: str) -> bool:
+        """Whether the frames are connected, and not by static transforms alone."""
+        try:
+            up, down = self._route(target, source)
+        except TransformError:
+            return False
+        return not all(link.static for link in up + down)
+
+    def ancestors(self, frame: str) -> list[str]:
+        """The frame, its parent, and so on to the root."""
         frames = {frame: None}
         while frame in self._links and (frame := self._links[frame].parent) not in frames:
             frames[frame] = None
@@ -90,13 +108,23 @@ class _Link:
     static: bool
     stamps: list[int] = field(default_factory=list)
     samples: list[Transform] = field(default_factory=list)
+    # A sample from long before the newest: either a stray, or the first after a jump.
+    early: Transform | None = None
 
     def continues_with(self, sample: Transform) -> bool:
-        if self.static or sample.static or sample.parent != self.parent:
-            return False
-        return sample.stamp_ns >= self.stamps[-1] - _CLOCK_JUMP
+        return not self.static and not sample.static and sample.parent == self.parent
+
+    def restart(self) -> bool:
+        """Starts anew from the early sample, if there is one."""
+        if (first := self.early) is not None:
+            self.stamps, self.samples, self.early = [first.stamp_ns], [first], None
+        return first is not None
 
     def add(self, sample: Transform) -> None:
+        if self.stamps and sample.stamp_ns < self.stamps[-1] - _CLOCK_JUMP and not self.restart():
+            self.early = sample
+            return
+        self.early = None
         index = bisect_left(self.stamps, sample.stamp_ns)
         if index < len(self.stamps) and self.stamps[index] == sample.stamp_ns:
             return
@@ -116,7 +144,7 @@ class _Link:
             return pose_matrix(after.position, after.quaternion)
         before = _check(self.samples[index - 1])
         gap = after.stamp_ns - before.stamp_ns
-        if gap > max_gap:
+        if gap > max_gap and not self._is_slow_and_still(index):
             raise TransformError(
                 f"{self.parent} -> {self.child} has a gap of {gap / SECOND:.3f} s around "
                 f"{stamp_ns / SECOND:.3f} s, which is longer than max_pose_gap",
@@ -127,6 +155,17 @@ class _Link:
             a + share * (b - a) for a, b in zip(before.position, after.position, strict=True)
         ]
         return pose_matrix(position, slerp(before.quaternion, after.quaternion, share))
+
+    def _is_slow_and_still(self, index: int) -> bool:
+        """As with a localiser's correction, which comes every few seconds and changes little."""
+        stamps = self.stamps[max(index - 2, 0) : index + 1]
+        if len(stamps) < 3 or stamps[2] - stamps[1] > 1.5 * (stamps[1] - stamps[0]):
+            return False
+        start, end = (
+            pose_matrix(s.position, s.quaternion) for s in self.samples[index - 1 : index + 1]
+        )
+        metres = math.dist(start[:3, 3], end[:3, 3])
+        return metres <= _STILL_METRES and angle_between(start, end) <= _STILL_RADIANS
 
     def _uncovered(self, stamp_ns: int) -> str:
         first, last = self.stamps[0], self.stamps[-1]

@@ -1,11 +1,28 @@
 """Policies decide which frames of a pool stay."""
 
 from collections.abc import Callable
+from functools import partial
 
+from keepsake_ros.policies.baselines import Fifo, Threshold, Unbounded, Uniform
+from keepsake_ros.policies.kcenter import KCenter
 from keepsake_ros.policies.keepsake import Keepsake
+from keepsake_ros.policies.mce import MarginalCoverage
 from keepsake_ros.policies.pool import Policy, Pool
 from keepsake_ros.settings import MemorySettings
 
 __all__ = ["POLICIES", "Policy", "Pool"]
 
-POLICIES: dict[str, Callable[[MemorySettings], Policy]] = {"keepsake": Keepsake}
+POLICIES: dict[str, Callable[[MemorySettings], Policy]] = {
+    "keepsake": Keepsake,
+    "unbounded": Unbounded,
+    "fifo": Fifo,
+    "kcenter": KCenter,
+    "mce": MarginalCoverage,
+    "uniform": Uniform,
+    "threshold": Threshold,
+    "keepsake_pose_only": partial(Keepsake, pose_weight=1),
+    "keepsake_appearance_only": partial(Keepsake, pose_weight=0),
+    "keepsake_no_redundancy": partial(Keepsake, redundancy_weight=0),
+    "keepsake_no_rarity": partial(Keepsake, rarity_weight=0),
+    "keepsake_no_uniqueness": partial(Keepsake, uniqueness_weight=0),
+}

@@ -4,40 +4,44 @@ import math
 
 import torch
 
-from keepsake_ros.policies.pool import Pool
+from keepsake_ros.errors import InputError
+from keepsake_ros.policies.distance import pose_distance
+from keepsake_ros.policies.pool import Pool, Selection, keep_all
 from keepsake_ros.settings import MemorySettings
 
 
 class Keepsake:
-    def __init__(self, settings: MemorySettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: MemorySettings, **ablation: float) -> None:
+        self.settings = settings.replace(**ablation)
 
     @torch.inference_mode()
-    def select(self, pool: Pool) -> torch.Tensor:
-        surplus = len(pool.ids) - self.settings.budget
-        if surplus <= 0:
-            return torch.arange(len(pool.ids), device=pool.poses.device)
-        priority = self.priorities(pool)
-        # Pins are only the highest priorities, so they cannot exceed the budget.
-        if self.settings.protect_newest:
-            priority[-1] = torch.finfo(priority.dtype).max
-        if self.settings.pin_first:
-            priority[0] = math.inf
-        # A stable sort puts the older of a tie first, among those that go.
-        return priority.argsort(stable=True)[surplus:].sort().values
-
-    def priorities(self, pool: Pool) -> torch.Tensor:
+    def select(self, pool: Pool) -> Selection:
         settings = self.settings
-        affinity = self._affinity(pool)
-        substitutes = (affinity >= settings.substitute_threshold).sum(1, dtype=affinity.dtype)
-        redundancy = (substitutes / settings.substitute_saturation).clamp_(max=1)
-        rarity = settings.rarity_weight / (substitutes + 1)
-        uniqueness = settings.uniqueness_weight * (1 - affinity.amax(1))
-        priority: torch.Tensor = 1 - redundancy + rarity + uniqueness
-        return priority
+        if settings.pose_weight == 0 and pool.features is None:
+            raise InputError("a policy that weighs appearance alone needs images or features")
+        surplus = len(pool.ids) - settings.budget
+        if surplus <= 0:
+            return keep_all(pool)
+        affinity = self.affinity(pool)
+        priority = self.priorities(affinity)
+        # Pins are only the highest priorities, so they cannot exceed the budget.
+        if settings.protect_newest:
+            priority[-1] = torch.finfo(priority.dtype).max
+        if settings.pin_first:
+            priority[0] = math.inf
 
-    def _affinity(self, pool: Pool) -> torch.Tensor:
-        affinity = pose_distance(pool.poses).neg_().exp_()
+        def why(row: int) -> str:
+            substitutes = int((affinity[row] >= settings.substitute_threshold).sum())
+            return (
+                f"{substitutes} strong substitutes; the closest was "
+                f"{pool.ids[int(affinity[row].argmax())]}, at affinity {affinity[row].max():.2f}"
+            )
+
+        # A stable sort puts the older of a tie first, among those that go.
+        return Selection(sorted(priority.argsort(stable=True)[surplus:].tolist()), why)
+
+    def affinity(self, pool: Pool) -> torch.Tensor:
+        affinity = pose_distance(pool.poses, pool.poses).neg_().exp_()
         if pool.features is not None:
             cosine = (pool.features @ pool.features.T).relu_().double()
             affinity = cosine.lerp_(affinity, self.settings.pose_weight)
@@ -45,24 +49,11 @@ class Keepsake:
         upper = affinity.triu_(1)
         return upper + upper.T
 
-
-def pose_distance(poses: torch.Tensor) -> torch.Tensor:
-    """Pairwise distance over its median, plus rotation over a right angle."""
-    positions = poses[:, :3, 3].contiguous()
-    # The matrix-product shortcut would lose millimetres at UTM magnitudes.
-    distance = torch.cdist(positions, positions, compute_mode="donot_use_mm_for_euclid_dist")
-    rotations = poses[:, :3, :3].reshape(-1, 9)
-    angle = (rotations @ rotations.T).sub_(1).div_(2).clamp_(-1, 1).acos_()
-    return distance.div_(_scale(distance)).add_(angle, alpha=2 / math.pi)
-
-
-def _scale(distances: torch.Tensor) -> float:
-    # NumPy selects many times faster than torch, whose median also ignores the upper middle value.
-    # Each pair is there twice, which leaves the median as it is.
-    values = distances.cpu().numpy()
-    values = values[values > 1e-8]
-    if not values.size:
-        return 1.0
-    upper = values.size // 2
-    values.partition(upper)
-    return max(float(values[:upper].max() + values[upper]) / 2, 1e-6)
+    def priorities(self, affinity: torch.Tensor) -> torch.Tensor:
+        settings = self.settings
+        substitutes = (affinity >= settings.substitute_threshold).sum(1, dtype=affinity.dtype)
+        scarcity = (1 - substitutes / settings.substitute_saturation).relu_()
+        rarity = settings.rarity_weight / (substitutes + 1)
+        uniqueness = 1 - affinity.amax(1)
+        priority: torch.Tensor = rarity.add_(scarcity, alpha=settings.redundancy_weight)
+        return priority.add_(uniqueness, alpha=settings.uniqueness_weight)

@@ -9,6 +9,7 @@ import torch
 from keepsake_ros import limits
 from keepsake_ros.arrays import ArrayLike, as_floats, as_integers
 from keepsake_ros.bank import Bank
+from keepsake_ros.device import full_precision
 from keepsake_ros.errors import InputError
 from keepsake_ros.geometry import checked_poses
 from keepsake_ros.intrinsics import intrinsics_rows
@@ -18,6 +19,9 @@ from keepsake_ros.retrieval.memcam import MemCam
 from keepsake_ros.retrieval.rule import Query, Rule
 from keepsake_ros.retrieval.worldmem import WorldMem
 from keepsake_ros.settings import MemorySettings
+
+# Bounds the memory that a long query takes on a large bank.
+_PAIRS_AT_ONCE = 1 << 18
 
 RULES: dict[str, Callable[[Bank, MemorySettings], Rule]] = {
     "frustum": Frustum,
@@ -37,7 +41,7 @@ def retrieve(
     joint: bool,
 ) -> Hits:
     rule = settings.rule if rule is None else rule
-    if rule not in RULES:
+    if not isinstance(rule, str) or rule not in RULES:
         raise InputError(f"rule should be one of {', '.join(RULES)}, not {rule!r}")
     if isinstance(k, bool) or not isinstance(k, int | Integral) or not 1 <= k <= limits.MAX_K:
         raise InputError(f"k should be an integer from 1 to {limits.MAX_K}, not {k!r}")
@@ -59,8 +63,15 @@ def retrieve(
     if rule not in bank.rules:
         bank.rules[rule] = RULES[rule](bank, settings)
     width = min(int(k), len(bank.keyframes))
-    query = Query(torch.from_numpy(targets).to(device), cameras, excluded, width, joint)
-    rows, scores, found = bank.rules[rule].rank(query)
-    return Hits.of(
-        bank, rows.numpy(force=True), scores.numpy(force=True), found.numpy(force=True), k
+    poses = torch.from_numpy(targets).to(device)
+    step = len(targets) if joint else max(_PAIRS_AT_ONCE // len(bank.keyframes), 1)
+    parts = []
+    with full_precision(device):
+        for block in (slice(start, start + step) for start in range(0, len(targets), step)):
+            some = poses if step >= len(targets) else poses[block]
+            query = Query(some, None if cameras is None else cameras[block], excluded, width, joint)
+            parts.append([part.numpy(force=True) for part in bank.rules[rule].rank(query)])
+    rows, scores, found = (
+        parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     )
+    return Hits.of(bank, rows, scores, found, k)

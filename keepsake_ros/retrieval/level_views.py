@@ -8,6 +8,18 @@ import torch
 from keepsake_ros.settings import Axis
 
 
+def z_up(poses: torch.Tensor, up: Axis) -> torch.Tensor:
+    """The (N,3,4) upper rows of the poses, in a world that is turned so that z is up."""
+    turned = poses[:, :3].roll(2 - "xyz".index(up[-1]), dims=1)
+    return turned * poses.new_tensor([[1], [-1], [-1]]) if up.startswith("-") else turned
+
+
+def yaw_and_pitch(turned: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """(N,1) radians each."""
+    x, y, z = turned[:, :, 2:3].unbind(1)
+    return torch.atan2(y, x), torch.atan2(z, torch.hypot(x, y))
+
+
 class LevelViews(NamedTuple):
     """Cameras in a world that has been turned so that z is up."""
 
@@ -22,11 +34,8 @@ class LevelViews(NamedTuple):
         cls, poses: torch.Tensor, up: Axis, half_angles_deg: tuple[float, float]
     ) -> "LevelViews":
         half_width, half_height = map(math.radians, half_angles_deg)
-        turned = poses[:, :3].roll(2 - "xyz".index(up[-1]), dims=1)
-        if up.startswith("-"):
-            turned = turned * poses.new_tensor([[1], [-1], [-1]])
-        x, y, z = turned[:, :, 2].unbind(1)
-        yaw, pitch = torch.atan2(y, x)[:, None], torch.atan2(z, torch.hypot(x, y))[:, None]
+        turned = z_up(poses, up)
+        yaw, pitch = yaw_and_pitch(turned)
         both = poses.new_tensor([-1, 1])
         inward = yaw + both * (math.pi / 2 - half_width)
         sides = torch.stack([inward.cos(), inward.sin()], dim=2)

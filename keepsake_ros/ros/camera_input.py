@@ -34,19 +34,33 @@ class CameraInput:
         ledger: Ledger,
     ) -> None:
         self._settings, self._intake, self._poses, self._ledger = settings, intake, poses, ledger
+        self.frames_lost = 0
         follow = partial(MatchedSubscription, entities.node)
         self._info = follow("camera_info", [CameraInfo], qos.CAMERA_INFO, self._on_camera_info)
-        self._image = follow("image", [Image, CompressedImage], qos.IMAGES, self._on_image)
+        self._image = follow(
+            "image", [Image, CompressedImage], qos.IMAGES, self._on_image, self._on_loss
+        )
         # Ticks without a message. Unlike seconds, they do not pass while the process is held up.
         self._quiet = {self._image: 0}
         if settings.pose_source == "topic":
             types = [PoseStamped, Odometry, PoseWithCovarianceStamped]
             self._pose = follow("pose", types, qos.POSES, self._on_pose)
             self._quiet[self._pose] = 0
+            poses.expect_pose_topic()
         entities.callback(intake.flush)
         for subscription in (self._info, *self._quiet):
             entities.callback(subscription.close)
         entities.every(_TICK, self._tick)
+
+    @property
+    def has_publisher(self) -> bool:
+        return self._image.had_publisher
+
+    def _on_loss(self, frames: int) -> None:
+        self.frames_lost += frames
+        self._ledger.report(
+            "transport", f"{self.frames_lost} images were lost on the way. {loss_advice()}"
+        )
 
     def _on_image(self, message: Any) -> None:
         self._quiet[self._image] = 0

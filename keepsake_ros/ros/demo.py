@@ -11,7 +11,6 @@ from typing import Any
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.signals import SignalHandlerOptions
 
 from keepsake_ros.demo.outcome import Outcome, View
 from keepsake_ros.errors import KeepsakeError
@@ -19,9 +18,10 @@ from keepsake_ros.geometry import Floats
 from keepsake_ros.intake.images import open_raw
 from keepsake_ros.intake.messages import Message
 from keepsake_ros.ros import qos
+from keepsake_ros.ros.context import ros_context
 from keepsake_ros.ros.convert import pose_message, poses_from
 from keepsake_ros.ros.player import Player
-from keepsake_ros.ros.transport import keep_discovery_local, use_large_transport
+from keepsake_ros.ros.transport import keep_discovery_local
 from keepsake_ros.srv import GetKeyframes, Retrieve
 
 # Long enough to download the encoder on a slow line.
@@ -78,15 +78,11 @@ def _graph(
 ) -> Iterator[tuple[Any, Callable[[Callable[[], bool]], None]]]:
     """A client node and a running memory, on topics that no real robot listens to."""
     keep_discovery_local()
-    use_large_transport(receives_camera=False)
     namespace = f"/keepsake_demo_{uuid.uuid4().hex[:8]}"
     arguments = ["--ros-args", "-r", f"__ns:={namespace}"]
-    for topic in ("/tf", "/tf_static", "/diagnostics"):
+    for topic in ("/tf", "/tf_static", "/clock", "/diagnostics"):
         arguments += ["-r", f"{topic}:={namespace}{topic}"]
     command = [sys.executable, "-m", "keepsake_ros.cli.node", *arguments, *_as_flags(parameters)]
-    rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
-    node = rclpy.create_node("camera")
-    memory = subprocess.Popen(command, stdout=sys.stderr)
 
     def wait(condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _PATIENCE
@@ -95,13 +91,13 @@ def _graph(
                 raise KeepsakeError("the node stopped or did not answer: its log is above")
             rclpy.spin_once(node, timeout_sec=0.05)
 
-    try:
-        yield node, wait
-    finally:
-        memory.terminate()
-        memory.wait()
-        node.destroy_node()
-        rclpy.shutdown()
+    with ros_context(arguments, receives_camera=False):
+        node = rclpy.create_node("camera")
+        with subprocess.Popen(command, stdout=sys.stderr) as memory:
+            try:
+                yield node, wait
+            finally:
+                memory.terminate()
 
 
 def _as_flags(parameters: dict[str, object]) -> Iterator[str]:

@@ -6,6 +6,8 @@ from typing import Any
 
 from rclpy.clock import Clock, ClockType
 
+from keepsake_ros.ros import qos
+
 
 class Entities(ExitStack):
     def __init__(self, node: Any) -> None:
@@ -24,7 +26,9 @@ class Entities(ExitStack):
         self.callback(self.node.destroy_subscription, subscription)
 
     def serve(self, service_type: Any, name: str, callback: Any, group: Any = None) -> None:
-        service = self.node.create_service(service_type, name, callback, callback_group=group)
+        service = self.node.create_service(
+            service_type, name, callback, qos_profile=qos.REQUESTS, callback_group=group
+        )
         self.callback(self.node.destroy_service, service)
 
     def every(self, seconds: float, callback: Callable[[], object]) -> None:

@@ -35,15 +35,21 @@ class GeneratorInput:
         updates: Updates,
         ledger: Ledger,
         accept: Callable[[Any], Floats | None],
+        has_camera: Callable[[], bool],
     ) -> None:
         """`accept` takes a request's header, and gives its transform to the world or raises."""
         self._memory, self._updates, self._ledger, self._accept = memory, updates, ledger, accept
+        self._has_camera = has_camera
         self._finished: deque[Any] = deque()
         # rclpy's futures must be completed on the executor's thread, which this wakes.
         self._wake = entities.node.create_guard_condition(self._resume_replies)
-        entities.callback(entities.node.destroy_guard_condition, self._wake)
-        entities.subscribe(FrameChunk, "~/frames", qos.CHUNKS, self._submit)
-        entities.serve(AddFrames, "~/add_frames", self._add_frames, ReentrantCallbackGroup())
+        self._unanswered, self._closing = 0, False
+        # These outlive the others, until every caller has its reply.
+        self._answering = Entities(entities.node)
+        self._answering.callback(entities.node.destroy_guard_condition, self._wake)
+        entities.callback(self._close)
+        entities.subscribe(FrameChunk, "~/frames", qos.REQUESTS, self._submit)
+        self._answering.serve(AddFrames, "~/add_frames", self._add_frames, ReentrantCallbackGroup())
 
     def _submit(self, chunk: Any) -> Future[Change]:
         count = len(chunk.frames)
@@ -52,6 +58,8 @@ class GeneratorInput:
             if not 1 <= count <= MAX_FRAMES_PER_UPDATE:
                 raise InputError(f"a chunk needs 1 to {MAX_FRAMES_PER_UPDATE} frames, not {count}")
             to_world = self._accept(chunk.header)
+            if self._has_camera():
+                _require_the_cameras_kind(self._memory, chunk.frames[0])
         except KeepsakeError as error:
             return self._updates.refuse(count, error)
         return self._updates.submit(count, partial(_remember, self._memory, chunk, to_world))
@@ -64,7 +72,11 @@ class GeneratorInput:
             self._wake.trigger()
 
         update.add_done_callback(wake)
+        self._unanswered += 1
         await finished
+        self._unanswered -= 1
+        if self._closing:
+            self._wake.trigger()
         reply.instance, reply.version = self._memory.instance, self._memory.bank.version
         try:
             change = update.result()
@@ -78,6 +90,20 @@ class GeneratorInput:
     def _resume_replies(self) -> None:
         while self._finished:
             self._finished.popleft().set_result(None)
+        if self._closing and not self._unanswered:
+            self._answering.close()
+
+    def _close(self) -> None:
+        self._closing = True
+        self._resume_replies()
+
+
+def _require_the_cameras_kind(memory: Memory, frame: Any) -> None:
+    """The first chunk decides a memory's kind of features, and must not shut the camera out."""
+    needed = memory.encoder.length if memory.encoder else 0
+    if (len(frame.features) or (needed if frame.image.width else 0)) != needed:
+        kind = f"images, or features of length {needed}" if needed else "no features"
+        raise InputError(f"this memory also takes a camera, so a chunk must have {kind}")
 
 
 def _remember(memory: Memory, chunk: Any, to_world: Floats | None) -> Change:

@@ -20,6 +20,7 @@ from pathlib import Path
 
 import keepsake_ros
 from keepsake_ros.errors import KeepsakeError
+from keepsake_ros.files import cache_folder
 
 PACKAGE = Path(keepsake_ros.__file__).parent
 _PYTHON_DIR = "python"
@@ -70,8 +71,9 @@ def provide_interfaces() -> None:
 def built_prefix() -> Path:
     """An install prefix for these sources, this Python and this ROS."""
     source = share_folder()
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "keepsake_ros")
-    prefix = Path(os.environ.get("KEEPSAKE_BUILD_DIR") or cache).absolute() / _fingerprint(source)
+    prefix = Path(os.environ.get("KEEPSAKE_BUILD_DIR") or cache_folder()).absolute() / _fingerprint(
+        source
+    )
     finished = prefix / "finished"
     if finished.exists():
         return prefix
@@ -82,7 +84,9 @@ def built_prefix() -> Path:
             print("keepsake: building the ROS interfaces, once", file=sys.stderr)
             if _uses_wheels():
                 _build(source / "cmake" / "tf2_msgs", prefix)
-            _build(source, prefix)
+            # A colcon install has its own interfaces, and lacks only tf2_msgs.
+            if (source / "CMakeLists.txt").exists():
+                _build(source, prefix)
             finished.touch()
     return prefix
 

@@ -6,16 +6,14 @@ import threading
 import traceback
 from typing import Any
 
-import rclpy
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
-from rclpy.signals import SignalHandlerOptions
 
 from keepsake_ros.errors import InputError, KeepsakeError
+from keepsake_ros.ros.context import ros_context
 from keepsake_ros.ros.entities import Entities
 from keepsake_ros.ros.parameters import declare_settings, with_changes
-from keepsake_ros.ros.transport import use_large_transport
 from keepsake_ros.ros.wiring import Wiring
 from keepsake_ros.settings import Settings
 
@@ -83,13 +81,7 @@ class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
 
 
 def run(arguments: list[str]) -> int:
-    use_large_transport(receives_camera=True)
-    # rclpy's own handler would end the context while the worker still publishes.
-    try:
-        rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
-    except RuntimeError as error:
-        raise InputError(f"bad ROS arguments: {str(error).partition(', at ')[0]}") from None
-    try:
+    with ros_context(arguments, receives_camera=True):
         node = KeepsakeNode()
         if node.settings.autostart:
             for transition in (node.trigger_configure, node.trigger_activate):
@@ -99,8 +91,6 @@ def run(arguments: list[str]) -> int:
         node.on_cleanup(None)
         node.destroy_node()
         return 0
-    finally:
-        rclpy.shutdown()
 
 
 def _spin(node: KeepsakeNode) -> None:

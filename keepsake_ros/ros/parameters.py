@@ -5,10 +5,8 @@ from typing import Any, get_args
 from pydantic.fields import FieldInfo
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 
-from keepsake_ros.settings import Settings, nearest_name, number_range
+from keepsake_ros.settings import Settings, ignoring, is_meant_for_us, number_range
 
-# Parameter files with a /** section also deliver other nodes' parameters, which look nothing alike.
-_MISSPELLING = 0.75
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
@@ -18,10 +16,10 @@ def declare_settings(node: Any) -> Settings:
     for name, parameter in node.get_parameters_by_prefix("").items():
         if name.startswith(_ROS_OWN):
             continue
-        if nearest_name(name, Settings.model_fields, _MISSPELLING):
+        if is_meant_for_us(name):
             given[name] = parameter.value
         else:
-            node.get_logger().warning(f"ignoring the parameter {name!r}, which is not Keepsake's")
+            node.get_logger().warning(ignoring(name))
         node.undeclare_parameter(name)
     settings = with_changes(Settings(), given)
     for name, field in Settings.model_fields.items():

@@ -8,8 +8,10 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 LATEST = QoSProfile(depth=1)
 EVENTS = QoSProfile(depth=16)
-CHUNKS = QoSProfile(depth=16)
-QUERIES = QoSProfile(depth=64)
+# Deep, so that a burst reaches our own queue, which refuses aloud. DDS would drop it silently.
+REQUESTS = QoSProfile(depth=1024)
+# Replies hold images until they are overwritten.
+REPLIES = QoSProfile(depth=64)
 DIAGNOSTICS = QoSProfile(depth=10)
 CAMERA_INFO = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 IMAGES = QoSProfile(depth=30)

@@ -27,9 +27,9 @@ class Queries:
     ) -> None:
         self._memory, self._header, self._accept, self._report = memory, header, accept, report
         self.answered = 0
-        replies = entities.publisher(Retrieval, "~/retrievals", qos.QUERIES)
+        replies = entities.publisher(Retrieval, "~/retrievals", qos.REPLIES)
         entities.subscribe(
-            Query, "~/queries", qos.QUERIES, lambda q: replies.publish(self._answer(q))
+            Query, "~/queries", qos.REQUESTS, lambda q: replies.publish(self._answer(q))
         )
         entities.serve(Retrieve, "~/retrieve", self._retrieve)
         entities.serve(GetKeyframes, "~/get_keyframes", self._get_keyframes)

@@ -3,7 +3,7 @@
 from concurrent.futures import CancelledError
 from typing import Any
 
-from keepsake_ros.errors import InputError, KeepsakeError, TransformError
+from keepsake_ros.errors import InputError, KeepsakeError, MemoryFullError, TransformError
 from keepsake_ros.intake.ledger import Reason
 from keepsake_ros.msg import Status
 from keepsake_ros.ros.worker import QueueFullError
@@ -18,6 +18,7 @@ _OUTCOMES: list[tuple[type[BaseException], int, Reason]] = [
     (InputError, Status.INVALID, "bad_chunk"),
     (TransformError, Status.NO_TRANSFORM, "no_pose"),
     (QueueFullError, Status.BUSY, "overload"),
+    (MemoryFullError, Status.FULL, "full"),
     (InactiveError, Status.INACTIVE, "inactive"),
     (CancelledError, Status.INACTIVE, "inactive"),
     (BaseException, Status.FAILED, "failed"),

@@ -1,14 +1,16 @@
 """A subscription that follows its publishers' message type and QoS."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from keepsake_ros.ros import qos
 
 try:
-    from rclpy.event_handler import SubscriptionEventCallbacks
+    from rclpy.event_handler import SubscriptionEventCallbacks, UnsupportedEventTypeError
 except ImportError:  # Humble
-    from rclpy.qos_event import SubscriptionEventCallbacks
+    from rclpy.qos_event import SubscriptionEventCallbacks, UnsupportedEventTypeError
 
 
 class MatchedSubscription:
@@ -19,9 +21,12 @@ class MatchedSubscription:
         types: Sequence[Any],
         wanted: Any,
         callback: Callable[[Any], None],
+        on_loss: Callable[[int], None] | None = None,
     ) -> None:
         """Until a publisher appears, it listens for the first of the types."""
         self._node, self._topic, self._wanted, self._callback = node, topic, wanted, callback
+        self._on_loss = on_loss
+        self.had_publisher = False
         self._types = {f"{t.__module__.split('.')[0]}/msg/{t.__name__}": t for t in types}
         self.name = node.resolve_topic_name(topic)
         self._subscribe(types[0], qos.matching([], wanted))
@@ -31,6 +36,7 @@ class MatchedSubscription:
         self._publishers = self._node.get_publishers_info_by_topic(self._topic)
         for name, message_type in self._types.items():
             if offers := [p.qos_profile for p in self._publishers if p.topic_type == name]:
+                self.had_publisher = True
                 profile = qos.matching(offers, self._wanted)
                 if (message_type, profile) != self._current:
                     self.close()
@@ -63,8 +69,15 @@ class MatchedSubscription:
 
     def _subscribe(self, message_type: Any, profile: Any) -> None:
         self._current = message_type, profile
-        # By default rclpy warns of the very mismatch that the next refresh mends.
-        quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
-        self._subscription = self._node.create_subscription(
-            message_type, self._topic, self._callback, profile, event_callbacks=quiet
+        subscribe = partial(
+            self._node.create_subscription, message_type, self._topic, self._callback, profile
         )
+        # By default rclpy warns of the very mismatch that the next refresh mends.
+        events = partial(SubscriptionEventCallbacks, use_default_callbacks=False)
+        # A reliable reader counts what was sent before it joined as lost. Not every RMW counts.
+        if (on_loss := self._on_loss) and self.is_best_effort:
+            with suppress(UnsupportedEventTypeError):
+                counting = events(message_lost=lambda event: on_loss(event.total_count_change))
+                self._subscription = subscribe(event_callbacks=counting)
+                return
+        self._subscription = subscribe(event_callbacks=events())

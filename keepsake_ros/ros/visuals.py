@@ -47,17 +47,21 @@ class Visuals:
                 self._shown[publisher] = bank.version
                 publisher.publish(build(bank))
 
+    def _sample(self, bank: Bank) -> list[Keyframe]:
+        """All of them, except under the unbounded policy."""
+        return pictures.evenly(bank.keyframes, self._memory.settings.budget)
+
     def _caption(self, bank: Bank) -> str:
-        held = f"{len(bank.keyframes)} of {self._memory.settings.budget} keyframes"
-        return f"{held}, version {bank.version} of {self._memory.instance}"
+        return f"{len(bank.keyframes)} keyframes, version {bank.version} of {self._memory.instance}"
 
     def _markers(self, bank: Bank) -> Any:
         # Only text markers draw their text, so this one carries the version unseen.
         clear = Marker(header=self._header(), action=Marker.DELETEALL, text=self._caption(bank))
-        for keyframe in bank.keyframes:
+        shown = self._sample(bank)
+        for keyframe in shown:
             if keyframe not in self._frusta:
                 self._frusta[keyframe] = self._frustum(keyframe)
-        frusta = (marker for keyframe in bank.keyframes for marker in self._frusta[keyframe])
+        frusta = (marker for keyframe in shown for marker in self._frusta[keyframe])
         return MarkerArray(markers=[clear, *frusta])
 
     def _frustum(self, keyframe: Keyframe) -> list[Any]:
@@ -76,13 +80,14 @@ class Visuals:
 
     def _contact_sheet(self, bank: Bank) -> Any:
         columns = max(math.ceil(math.sqrt(self._memory.settings.budget)), 8)
-        for keyframe in bank.keyframes:
+        shown = self._sample(bank)
+        for keyframe in shown:
             if keyframe not in self._tiles:
                 image = None if keyframe.image is None else keyframe.image.numpy(force=True)
                 self._tiles[keyframe] = pictures.tile(
                     image, str(keyframe.id), _SHEET_WIDTH // columns
                 )
-        tiles = [self._tiles[keyframe] for keyframe in bank.keyframes]
+        tiles = [self._tiles[keyframe] for keyframe in shown]
         header = self._header()
         sheet = pictures.sheet(tiles, self._caption(bank), columns)
         return image_message(sheet, header.stamp, header.frame_id)

@@ -42,7 +42,7 @@ class Wiring:
         outputs = Outputs(entities, memory, self._poses.world)
         self._updates = Updates(settings.queue_frames, ledger, outputs)
         Visuals(entities, memory, outputs.header)
-        GeneratorInput(entities, memory, self._updates, ledger, self._accept)
+        GeneratorInput(entities, memory, self._updates, ledger, self._accept, self._has_camera)
         self._queries = Queries(entities, memory, outputs.header, self._accept, ledger.report)
         entities.subscribe(TFMessage, "/tf", qos.POSES, lambda tf: self._on_tf(tf, static=False))
         entities.subscribe(
@@ -51,11 +51,14 @@ class Wiring:
         entities.callback(self._updates.worker.close)
 
         self._active = False
+        self._camera: CameraInput | None = None
         self._while_active = entities.enter_context(Entities(entities.node))
 
     def activate(self) -> None:
         if self._settings.use_camera:
-            CameraInput(self._while_active, self._settings, self._intake, self._poses, self._ledger)
+            self._camera = CameraInput(
+                self._while_active, self._settings, self._intake, self._poses, self._ledger
+            )
         self._active = True
 
     def deactivate(self) -> None:
@@ -68,13 +71,16 @@ class Wiring:
             raise InactiveError
         return self._poses.to_world(header.frame_id, nanoseconds(header.stamp))
 
+    def _has_camera(self) -> bool:
+        return self._camera is not None and self._camera.has_publisher
+
     def _on_camera_chunk(self, chunk: list[PosedFrame]) -> None:
         self._updates.submit(len(chunk), partial(remember, self.memory, chunk))
 
     def _on_tf(self, message: Any, *, static: bool) -> None:
         for stamped in message.transforms:
             try:
-                self._poses.add_transform(from_tf(stamped, static=static))
+                self._poses.history.add(from_tf(stamped, static=static))
             except InputError as error:
                 self._ledger.report("bad_pose", str(error))
         self._intake.poll()
@@ -96,6 +102,7 @@ class Wiring:
             "frames_considered": bank.next_id,
             "frames_pending": pending,
             **{f"dropped.{reason}": self._ledger.dropped[reason] for reason in get_args(Reason)},
+            "frames_lost_in_transport": self._camera.frames_lost if self._camera else 0,
             "queries_answered": self._queries.answered,
             "last_update_ms": round(1000 * self._updates.last_seconds, 1),
         }

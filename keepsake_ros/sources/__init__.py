@@ -1,1 +1,44 @@
 """Recordings, as streams of the messages that the intake takes."""
+
+from pathlib import Path
+
+from keepsake_ros.errors import InputError
+from keepsake_ros.sources import footage
+from keepsake_ros.sources.bag import Bag
+from keepsake_ros.sources.bag_recording import open_bag
+from keepsake_ros.sources.recording import Recording, SourceOptions, in_natural_order
+from keepsake_ros.sources.storage import BAG_SUFFIXES
+
+__all__ = ["Recording", "SourceOptions", "open_recording"]
+
+_KINDS = "give a bag, a TUM folder, a folder of images, a video or a trajectory file"
+
+
+def open_recording(path: Path, options: SourceOptions) -> Recording:
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    if path.name in ("metadata.yaml", "rgb.txt"):
+        path = path.parent
+    if path.is_dir():
+        return _open_folder(path, options)
+    if path.name.endswith(BAG_SUFFIXES):
+        return open_bag(Bag(path, [path]), options)
+    if path.suffix.lower() in footage.VIDEO_SUFFIXES:
+        return footage.open_video(path, options)
+    if path.suffix.lower() in (*footage.IMAGE_SUFFIXES, ".npz", ".npy", ".zip", ".active"):
+        raise InputError(f"{path} is not a recording: {_KINDS}")
+    return footage.open_trajectory(path, options)
+
+
+def _open_folder(folder: Path, options: SourceOptions) -> Recording:
+    if (folder / "rgb.txt").exists():
+        return footage.open_tum(folder, options)
+    # Copying from a Mac leaves a hidden twin of each file.
+    entries = in_natural_order(path for path in folder.iterdir() if not path.name.startswith("."))
+    bags = [path for path in entries if path.name.endswith(BAG_SUFFIXES)]
+    if bags := [path for path in bags if Path(f"{path}.zstd") not in bags]:
+        return open_bag(Bag(folder, bags), options)
+    if images := [path for path in entries if path.suffix.lower() in footage.IMAGE_SUFFIXES]:
+        return footage.open_images(folder, images, options)
+    held = ", ".join(path.name for path in entries[:20]) or "nothing"
+    raise InputError(f"{folder} has no rgb.txt, bag or images, but {held}: {_KINDS}")

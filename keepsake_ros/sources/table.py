@@ -1,7 +1,7 @@
-"""Text tables whose first column is a stamp in seconds."""
+"""Text tables whose first column is a number."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -10,54 +10,57 @@ from keepsake_ros.errors import InputError
 from keepsake_ros.intake.messages import SECOND
 from keepsake_ros.text import read_text
 
-_STAMP = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
-_SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
+NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 # ROS keeps seconds in 32 bits.
-_LATEST_SECONDS = 2**31
+LATEST_SECONDS = 2**31
+_SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
+_DECIMAL_COMMA = re.compile(r"[0-9],[0-9]+[\s;]")
 
 
 class Row(NamedTuple):
     place: str
-    stamp_ns: int
+    text: str
     fields: list[str]
 
+    def refuse(self, expected: str) -> InputError:
+        return InputError(f"{self.place} should be {expected}, but is {self.text[:120]!r}")
 
-class Table(NamedTuple):
-    # The comments and titles above the first row, each split into fields.
-    headings: list[list[str]]
-    rows: list[Row]
-
-
-def read_table(path: Path, columns: Sequence[str]) -> Table:
-    """Rows in the order of their stamps. Spaces, tabs, commas or semicolons separate fields."""
-    headings: list[list[str]] = []
-    rows: list[Row] = []
-    for place, line in _lines(path):
-        fields = [field.strip('"') for field in _SEPARATOR.split(line.lstrip("# "))]
-        is_data = not line.startswith("#") and bool(_STAMP.fullmatch(fields[0]))
-        if not is_data and not rows and (line.startswith("#") or not line[0].isdigit()):
-            headings.append(fields)
-        elif not line.startswith("#"):
-            if not is_data or len(fields) != len(columns):
-                raise InputError(
-                    f"{place} should be '{' '.join(columns)}' ({len(columns)} fields, with decimal "
-                    f"points), but is {line[:120]!r}"
-                )
-            rows.append(Row(place, _nanoseconds(fields[0], place), fields[1:]))
-    if not rows:
-        raise InputError(f"{path} has no rows of '{' '.join(columns)}'")
-    return Table(headings, sorted(rows, key=lambda row: row.stamp_ns))
+    def stamp_ns(self, unit_ns: int = SECOND) -> int:
+        # A float would round today's stamps to 200 ns.
+        stamp = Decimal(self.fields[0]) * unit_ns
+        if abs(stamp) >= LATEST_SECONDS * SECOND:
+            unit = "seconds" if unit_ns == SECOND else "nanoseconds"
+            raise InputError(
+                f"{self.place}: the stamp {self.fields[0]} is too large to be in {unit}"
+            )
+        return round(stamp)
 
 
-def _lines(path: Path) -> Iterator[tuple[str, str]]:
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
-        if content := line.strip().rstrip(",; \t"):
-            yield f"{path} line {number}", content
+class Table:
+    """Spaces, tabs, commas or semicolons separate fields."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # The comments and titles above the first row.
+        self.headings: list[str] = []
+
+    def rows(self) -> Iterator[Row]:
+        started = False
+        for number, line in enumerate(read_text(self.path).splitlines(), start=1):
+            text = line.strip().rstrip(",; \t")
+            row = Row(f"{self.path} line {number}", text, split(text))
+            if NUMBER.fullmatch(row.fields[0]):
+                if _DECIMAL_COMMA.search(text) and "." not in row.fields[0] + row.fields[1]:
+                    raise row.refuse("written with decimal points")
+                started = True
+                yield row
+            elif not started and not text[:1].isdigit():
+                self.headings.append(text.lstrip("# "))
+            elif text and not text.startswith("#"):
+                raise row.refuse("a row that starts with a number")
+        if not started:
+            raise InputError(f"{self.path} has no rows of numbers")
 
 
-def _nanoseconds(text: str, place: str) -> int:
-    # A float would round today's stamps to 200 ns.
-    seconds = Decimal(text)
-    if abs(seconds) >= _LATEST_SECONDS:
-        raise InputError(f"{place}: the stamp {text} is too large to be in seconds")
-    return round(seconds * SECOND)
+def split(text: str) -> list[str]:
+    return [field.strip('"') for field in _SEPARATOR.split(text)]

@@ -65,8 +65,8 @@ def test_files_as_people_save_them_give_the_same_result(replay, folder, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace(".", ","), "line 2 should be 'timestamp tx ty tz"),
-        (lambda text: text.replace("qx qy qz qw", "qw qx qy qz"), "their order should be"),
+        (lambda text: text.replace(".", ","), "line 2 should be written with decimal points"),
+        (lambda text: text.replace("qx qy qz qw", "qw qx qy qz"), "in another order than"),
         (lambda text: text.replace(" 0.200000", " left"), "line 3: could not convert"),
         (lambda text: text.replace("1700000000.", "1700000000"), "too large to be in seconds"),
         (lambda text: text.replace("17000", "16000"), "none of the 12 frames could be used"),
@@ -92,7 +92,7 @@ def test_bad_arguments_get_one_message(keepsake, replay, folder):
     assert "cannot load the encoder" in replay("--encoder", folder / "nothing")
     assert "focal lengths" in replay("--intrinsics", -1, 1, 1, 1)
     assert "does not exist" in keepsake("replay", folder / "nothing")
-    assert "has no rgb.txt" in keepsake("replay", folder / "rgb")
+    assert "has no rgb.txt" in keepsake("replay", folder.parent)
 
 
 def test_a_real_walk_fills_the_budget(keepsake, shared):

@@ -25,7 +25,7 @@ class Rig:
             self.intake.add_calibration(calibration)
 
     def tf(self, seconds, x=0.0, quaternion=UPRIGHT, link=("map", "camera"), static=False):
-        self.poses.add_transform(
+        self.poses.history.add(
             Transform(round(seconds * SECOND), *link, (x, 0, 0), quaternion, static)
         )
         self.intake.poll()
@@ -203,3 +203,31 @@ def test_how_tf_and_images_interleave_does_not_change_the_chunks(order):
         return [[(frame.stamp_ns, frame.pose[0, 3]) for frame in chunk] for chunk in rig.chunks]
 
     assert chunks(order) == chunks(sorted(order))
+
+
+def test_a_pose_topic_may_track_a_sensor_beside_the_camera():
+    rig = Rig()
+    rig.tf(0, x=0.5, link=("base", "camera"), static=True)
+    rig.tf(0, x=2, link=("base", "imu"), static=True)
+    rig.poses.add_pose(Transform(SECOND, "map", "imu", (5, 0, 0), UPRIGHT))
+    rig.image(1)
+    assert rig.positions() == [3.5]
+
+
+def test_one_stray_old_transform_costs_no_frame():
+    rig = Rig()
+    for index in range(30):
+        rig.tf(1 + index / 10, x=index)
+    rig.tf(2, x=99)
+    rig.tf(4, x=30)
+    rig.image(3.5)
+    assert rig.positions() == [25]
+
+
+@pytest.mark.parametrize(("step", "positions"), [(0.02, [0.03]), (1, [])])
+def test_a_link_that_is_always_slow_is_used_only_while_it_barely_moves(step, positions):
+    rig = Rig()
+    for index in range(3):
+        rig.tf(1 + 2 * index, x=step * index)
+    rig.image(4)
+    assert rig.positions() == positions

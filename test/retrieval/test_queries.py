@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from support import camera, random_poses
 
 from keepsake_ros import InputError, Memory, NotStoredError
@@ -93,3 +94,23 @@ def test_utm_coordinates_give_the_same_answer(device, rule):
 def test_a_malformed_query_is_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         Memory().retrieve(**{"poses": camera()} | arguments)
+
+
+@each_rule
+def test_the_callers_autocast_changes_nothing(device, rule):
+    def answer():
+        memory = Memory(device=device)
+        memory.update(random_poses(90), features=random_poses(90, 2)[:, :3, 3])
+        return memory.retrieve(random_poses(30, 1), k=4, rule=rule)
+
+    plain = answer()
+    with torch.autocast(device, torch.bfloat16):
+        cast = answer()
+    np.testing.assert_array_equal(cast.ids, plain.ids)
+    np.testing.assert_array_equal(cast.scores, plain.scores)
+
+
+def test_a_long_query_on_a_large_bank_is_answered_in_blocks():
+    memory, poses = Memory(budget=600), random_poses(600)
+    memory.update(poses, intrinsics=(300, 300, 320, 240))
+    assert memory.retrieve(poses, intrinsics=(300, 300, 320, 240)).ids[:, 0].tolist() == memory.ids

@@ -1,5 +1,6 @@
 import array
 import io
+import os
 import time
 
 import numpy as np
@@ -115,3 +116,17 @@ def test_silence_names_the_topic_and_the_likely_remap(graph):
     graph.start().node.create_publisher(Image, "oak/rgb", 1)
     graph.wait(lambda: f"nothing has arrived on {graph.namespace}/image for 5 s" in graph.log)
     assert f"image:={graph.namespace}/oak/rgb" in graph.log
+
+
+def test_images_lost_on_the_way_are_reported_with_the_remedy(graph):
+    stock = os.environ | {"FASTDDS_BUILTIN_TRANSPORTS": "DEFAULT"}
+    images = graph.start(env=stock).publisher(Image, "image", qos_profile_sensor_data)
+    large = random_images(1, 0, 1080, 1920)[0]
+    for index in range(21):
+        images.publish(image(1 + index, large if index % 2 else PIXELS))
+        time.sleep(0.05)
+    graph.readings()
+    readings = graph.readings()
+    lost = int(readings["frames_lost_in_transport"])
+    assert lost == 21 - int(readings["frames_received"])
+    assert ("net.core.rmem_max" in graph.log) == (lost > 0)

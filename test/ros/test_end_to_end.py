@@ -1,22 +1,20 @@
 import json
 import subprocess
-import sys
 import threading
 
 import numpy as np
 from PIL import Image
-from support import camera
+from support import KEEPSAKE, camera
 
 from keepsake_ros.intake.messages import nanoseconds
 from keepsake_ros.msg import Status
 from keepsake_ros.ros.player import Player
-from keepsake_ros.sources.tum import read_tum
+from keepsake_ros.sources import SourceOptions, open_recording
 
 
 def keepsake(*arguments, cwd=None):
-    command = [sys.executable, "-c", "from keepsake_ros.cli.main import main; exit(main())"]
     return json.loads(
-        subprocess.check_output([*command, *arguments, "--json"], cwd=cwd, timeout=300)
+        subprocess.check_output([*KEEPSAKE, *arguments, "--json"], cwd=cwd, timeout=300)
     )
 
 
@@ -24,7 +22,9 @@ def test_a_real_camera_at_30_hz_gives_the_bank_that_replay_gives(graph, shared, 
     folder = shared / "data/tum_fr1_rpy"
     player = Player(graph.start(encoder=None).node)
     graph.connect(lambda: player.is_heard)
-    playing = threading.Thread(target=player.play, args=[read_tum(folder, "map")])
+    playing = threading.Thread(
+        target=player.play, args=[open_recording(folder, SourceOptions()).messages()]
+    )
     playing.start()
     versions = set()
     while playing.is_alive():

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import torch
 from graph import chunk_of
+from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from support import ROOT, camera, random_images, random_poses
 
@@ -63,7 +64,7 @@ def test_replies_leave_out_only_the_images_held_from_this_instance(graph):
 
 def test_topics_carry_full_size_chunks_and_queries(graph):
     graph.start()
-    replies = graph.listen(Retrieval, "keepsake/retrievals", qos.QUERIES)
+    replies = graph.listen(Retrieval, "keepsake/retrievals", qos.REPLIES)
     frames = graph.publisher(FrameChunk, "keepsake/frames")
     queries = graph.publisher(Query, "keepsake/queries")
     poses = random_poses(76)
@@ -171,3 +172,31 @@ def test_the_example_generator_runs(graph):
     lines = subprocess.check_output(command, text=True, timeout=90).splitlines()
     assert lines[0].startswith("0 of 19 poses had been seen")
     assert lines[-1].startswith("19 of 19 poses had been seen")
+
+
+def test_a_burst_of_chunks_and_queries_is_taken_whole(graph):
+    frames = graph.start().publisher(FrameChunk, "keepsake/frames", qos.REQUESTS)
+    graph.retrieve(camera())
+    graph.add(chunk_of([camera()]))
+    chunks = [chunk_of(random_poses(1, seed)) for seed in range(76)]
+    for chunk in chunks:
+        frames.publish(chunk)
+    calls = [graph.request(AddFrames, "add_frames", chunk=chunk) for chunk in chunks[:40]]
+    calls += [graph.request(Retrieve, "retrieve") for _ in range(40)]
+    graph.wait(lambda: all(call.done() for call in calls))
+    assert graph.drops_after(1 + 76 + 40) == {}
+
+
+def test_a_chunk_cannot_shut_the_camera_out(graph, tiny_encoder):
+    graph.start(encoder=tiny_encoder).publisher(Image, "image")
+    for chunk in (FrameChunk(frames=[Frame()]), chunk_of([camera()], features=[1.0, 2.0])):
+        assert "must have images, or features of length 32" in graph.add(chunk).status.message
+    assert graph.add(chunk_of([camera()])).status.code == Status.OK
+
+
+def test_the_unbounded_policy_stops_at_its_limit(graph):
+    graph.start(policy="unbounded", budget=2, unbounded_limit_mb=0.02)
+    codes = [graph.add(chunk_of(random_poses(5))).status.code for _ in range(2)]
+    assert codes == [Status.OK, Status.FULL]
+    assert graph.drops_after(10) == {"full": 5}
+    assert len(graph.keyframes().keyframes) == 5

@@ -37,11 +37,7 @@ def test_colcon_builds_a_working_node(graph, source, tmp_path):
     shutil.rmtree(source)
     prefix = tmp_path / "install/keepsake_ros"
     assert (prefix / "share/keepsake_ros/launch/camera.launch.py").exists()
-    # On the ROS wheels, tf2_msgs comes from the environment that ./run made.
-    environment["PYTHONPATH"] = ":".join(
-        set(os.environ.get("PYTHONPATH", "").split(":")) - {str(ROOT)}
-    )
-    environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
+    environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     sourced = ["bash", "-c", 'source install/local_setup.bash && exec "$@"', "-"]
     program = (
         "import keepsake_ros.msg as m, keepsake_ros.memory as c; print(m.__file__, c.__file__)"

@@ -122,3 +122,19 @@ def test_it_stops_cleanly_in_the_middle_of_an_update(graph, tiny_encoder):
     graph.retrieve(camera())
     assert graph.stop() == 0
     assert "Traceback" not in graph.log
+
+
+def test_cleanup_answers_the_chunks_that_are_waiting(graph, tiny_encoder):
+    graph.start(encoder=tiny_encoder, encoder_size=700).add(chunk_of([camera()]))
+    go(graph, "deactivate", "activate")
+    calls = [
+        graph.request(AddFrames, "add_frames", chunk=chunk_of(random_poses(80, s)))
+        for s in range(3)
+    ]
+    graph.retrieve(camera())
+    go(graph, "deactivate", "cleanup")
+    graph.wait(lambda: all(call.done() for call in calls))
+    assert calls[-1].result().status.code == Status.INACTIVE
+    go(graph, "configure", "activate")
+    assert list(graph.add(chunk_of([camera()])).ids) == [0]
+    assert "Traceback" not in graph.log

@@ -1,0 +1,3 @@
+from keepsake_ros.cli.main import main
+
+raise SystemExit(main())

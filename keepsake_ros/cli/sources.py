@@ -1,0 +1,61 @@
+"""The options that say how to read a recording."""
+
+import argparse
+import math
+import sys
+from collections.abc import Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from keepsake_ros.errors import InputError
+from keepsake_ros.settings import Settings
+from keepsake_ros.text import printable
+
+if TYPE_CHECKING:
+    from keepsake_ros.sources import SourceOptions
+
+KINDS = "A bag, a TUM folder, a folder of images, a video, or a trajectory file."
+
+
+def add_source_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the recording").add_argument
+    for kind in ("image", "camera-info", "pose"):
+        add(f"--{kind}-topic", metavar="TOPIC", help="For a bag that has several.")
+    add("--trajectory", type=Path, metavar="FILE", help="Poses, as a TUM, KITTI or EuRoC file.")
+    add(
+        "--trajectory-format", choices=("tum", "kitti", "euroc"), help="If its columns do not tell."
+    )
+    add("--rate", type=float, metavar="HZ", help="The frame rate, where there are no stamps.")
+    add(
+        "--start",
+        type=float,
+        metavar="S",
+        help="The first such frame's stamp. Default: the first pose's.",
+    )
+    add("--intrinsics", type=float, nargs=4, metavar=("FX", "FY", "CX", "CY"), help="In pixels.")
+
+
+def source_options(arguments: argparse.Namespace, settings: Settings) -> "SourceOptions":
+    from keepsake_ros.intake.messages import frame_name
+    from keepsake_ros.intrinsics import Intrinsics
+    from keepsake_ros.sources import SourceOptions
+
+    if arguments.rate is not None and not 1e-3 <= arguments.rate <= 1e6:
+        raise InputError(f"--rate should be from 0.001 to a million, not {arguments.rate}")
+    if arguments.start is not None and not abs(arguments.start) < 2**31:
+        raise InputError(f"--start should be a stamp in seconds, not {arguments.start}")
+    camera = arguments.intrinsics
+    if camera and not (all(map(math.isfinite, camera)) and min(camera[:2]) >= 1):
+        raise InputError("--intrinsics should be in pixels, with focal lengths of at least 1")
+    values = {field.name: getattr(arguments, field.name) for field in fields(SourceOptions)}
+    for name in ("world_frame", "camera_frame", "pose_frame"):
+        chosen = name in settings.model_fields_set
+        values[name] = (chosen and frame_name(getattr(settings, name))) or None
+    values["intrinsics"] = camera and Intrinsics(*camera)
+    return SourceOptions(**values)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"keepsake: {printable(note)}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Compares policies, budgets and retrieval rules on recordings."""

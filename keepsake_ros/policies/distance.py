@@ -1,0 +1,36 @@
+"""The method's distance between poses."""
+
+import math
+
+import torch
+
+
+def separation(first: torch.Tensor, second: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """(N,M) metres and radians between (N,4,4) and (M,4,4) poses."""
+    positions, rotations = first[:, :3, 3].contiguous(), first[:, :3, :3].reshape(-1, 9)
+    others = (positions, rotations)
+    if second is not first:
+        others = second[:, :3, 3].contiguous(), second[:, :3, :3].reshape(-1, 9)
+    # The matrix-product shortcut would lose millimetres at UTM magnitudes.
+    metres = torch.cdist(positions, others[0], compute_mode="donot_use_mm_for_euclid_dist")
+    return metres, (rotations @ others[1].T).sub_(1).div_(2).clamp_(-1, 1).acos_()
+
+
+def pose_distance(
+    first: torch.Tensor, second: torch.Tensor, scale: float | None = None
+) -> torch.Tensor:
+    """Distance over the scale, by default its median, plus rotation over a right angle."""
+    metres, radians = separation(first, second)
+    return metres.div_(scale or median_scale(metres)).add_(radians, alpha=2 / math.pi)
+
+
+def median_scale(metres: torch.Tensor) -> float:
+    # NumPy selects many times faster than torch, whose median also ignores the upper middle value.
+    values = metres.cpu().numpy()
+    values = values[values > 1e-8]
+    if not values.size:
+        return 1.0
+    upper = values.size // 2
+    values.partition(upper)
+    lower = values[upper] if values.size % 2 else values[:upper].max()
+    return max(float(lower + values[upper]) / 2, 1e-6)

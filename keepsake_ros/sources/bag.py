@@ -1,0 +1,107 @@
+"""A ROS 1 or ROS 2 bag, of one file or many, as deserialised messages."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+import zstandard
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
+
+from keepsake_ros.errors import InputError
+from keepsake_ros.sources.storage import BagFile, Topic
+from keepsake_ros.text import read_text
+
+TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+
+
+class Bag:
+    def __init__(self, path: Path, files: list[Path]) -> None:
+        self.path, self.files = path, files
+        self.notes: list[str] = _check_folder(path, files) if path.is_dir() else []
+        self._parts = []
+        for file in files:
+            try:
+                self._parts.append(BagFile(file, self.notes))
+            except InputError as error:
+                # The last part of a split bag is often a stub, after a power loss.
+                if not self._parts and file == files[-1]:
+                    raise
+                self.notes.append(str(error))
+        self.counts: Counter[Topic] = sum((part.counts for part in self._parts), Counter())
+
+    def named(self, *types: str) -> list[str]:
+        """The topics of those types that have messages."""
+        readable = (topic for topic in self.counts if topic.encoding in ("cdr", "ros1"))
+        return sorted({topic.name for topic in readable if topic.type in types})
+
+    def count(self, name: str) -> int:
+        return sum(count for topic, count in self.counts.items() if topic.name == name)
+
+    def listing(self) -> str:
+        topics = (f"{t.name} ({t.type}, {n})" for t, n in sorted(self.counts.items()))
+        return f"Its topics are: {', '.join(topics) or 'none'}"
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, Any]]:
+        """A message that cannot be deserialised comes as an InputError."""
+        for part in self._parts:
+            for topic, data in part.read(names):
+                try:
+                    message = _deserialise(topic, data)
+                except Exception as error:
+                    message = InputError(
+                        f"a message on {topic.name} is not a {topic.type}: {error!r}"
+                    )
+                yield topic.name, message
+
+    def first(self, name: str) -> Any:
+        return next((m for _, m in self.read([name]) if not isinstance(m, InputError)), None)
+
+
+def _deserialise(topic: Topic, data: bytes) -> Any:
+    # Only standard types are read, so a bag need not carry their definitions.
+    if topic.encoding == "ros1":
+        return _types(Stores.ROS1_NOETIC).deserialize_ros1(data, topic.type)
+    # rosbag2 can compress each message. CDR never starts with these bytes.
+    if data[:4] == zstandard.FRAME_HEADER:
+        data = zstandard.ZstdDecompressor().decompressobj().decompress(data)
+    return _types(Stores.ROS2_JAZZY).deserialize_cdr(data, topic.type)
+
+
+@functools.cache
+def _types(store: Stores) -> Typestore:
+    types = get_typestore(store)
+    for name in set(TF_TYPES) - types.types.keys():
+        types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", name))
+    return types
+
+
+def _check_folder(folder: Path, files: list[Path]) -> list[str]:
+    """The files speak for themselves, so metadata.yaml only tells what should be there."""
+    try:
+        metadata = yaml.safe_load(read_text(folder / "metadata.yaml"))
+        listed = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
+        names = {Path(name).name for name in listed}
+    except (InputError, yaml.YAMLError, LookupError, TypeError):
+        names = None
+    # Parts are name_0, name_1 and so on. ROS 1 puts each part's own date before the number.
+    stems = {re.sub(r"(_?[0-9]{4}(-[0-9]{2}){5})?_[0-9]+\..+$", "", file.name) for file in files}
+    found = {file.name for file in files}
+    if len(stems) > 1 and not found <= (names or set()):
+        raise InputError(
+            f"{folder} holds several recordings, so name one: {', '.join(map(str, files))}"
+        )
+    if names is not None:
+        return [
+            f"{folder} lacks {name}, which its metadata lists" for name in sorted(names - found)
+        ]
+    is_ros1 = files[0].suffix == ".bag"
+    return (
+        []
+        if is_ros1
+        else [f"{folder} has no usable metadata.yaml: read the {len(files)} file(s) there"]
+    )

@@ -1,0 +1,66 @@
+"""What every kind of source is opened with, and as."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from keepsake_ros.intake.messages import CameraImage, Message, Transform
+from keepsake_ros.intrinsics import Intrinsics
+
+CAMERA_FRAME = "camera"
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    """None means "work it out"."""
+
+    world_frame: str | None = None
+    camera_frame: str | None = None
+    pose_frame: str | None = None
+    image_topic: str | None = None
+    camera_info_topic: str | None = None
+    pose_topic: str | None = None
+    trajectory: Path | None = None
+    trajectory_format: str | None = None
+    rate: float | None = None
+    start: float | None = None
+    intrinsics: Intrinsics | None = None
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Its poses come as tf from `world_frame` to each image's frame, whatever the file held."""
+
+    world_frame: str
+    # Streams the recording from its start, in bounded memory.
+    messages: Callable[[], Iterator[Message]]
+    frames: int | None
+    # Everything that it reads.
+    files: list[Path]
+    has_images: bool = True
+    # What was chosen, assumed or found damaged. Reading may add to it.
+    notes: list[str] = field(default_factory=list)
+
+
+def with_poses(messages: Iterable[Message], poses: Iterable[Transform]) -> Iterator[Message]:
+    """Puts ahead of each image the poses that it needs, which must be in the order of stamps."""
+    remaining, reached = iter(poses), None
+    for message in messages:
+        if isinstance(message, CameraImage):
+            while (reached is None or reached < message.stamp_ns) and (
+                pose := next(remaining, None)
+            ):
+                reached = pose.stamp_ns
+                yield pose
+        yield message
+
+
+def in_natural_order(paths: Iterable[Path]) -> list[Path]:
+    """frame_2 comes before frame_10."""
+
+    def key(path: Path) -> list[tuple[int, str]]:
+        parts = re.split(r"([0-9]+)", path.name)
+        return [(int(part), "") if index % 2 else (0, part) for index, part in enumerate(parts)]
+
+    return sorted(paths, key=key)

@@ -1,0 +1,160 @@
+"""One bag file of any kind, as topics and serialised messages."""
+
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, Protocol
+
+import zstandard
+from mcap import records
+from mcap.reader import SeekingReader
+from mcap.stream_reader import StreamReader
+from rosbags import rosbag1, rosbag2
+
+from keepsake_ros.errors import InputError
+
+BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".mcap.zstd", ".db3.zstd")
+
+
+class Topic(NamedTuple):
+    name: str
+    # As ROS 2 spells it, such as sensor_msgs/msg/Image.
+    type: str
+    # ros1 or cdr
+    encoding: str
+
+
+class Storage(Protocol):
+    def counts(self) -> Counter[Topic]: ...
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[Topic, bytes]]:
+        """In the order of recording. Damage raises, after all that comes before it."""
+
+
+class BagFile:
+    """Reads as far as it can, and notes where it could not."""
+
+    def __init__(self, path: Path, notes: list[str]) -> None:
+        self._path, self._notes = path, notes
+        self._scratch = tempfile.TemporaryDirectory(prefix="keepsake-")
+        suffix = Path(path.name.removesuffix(".zstd")).suffix
+        # A plain name, because SQLite would read a ? or a % in the user's as part of a URI.
+        plain = Path(self._scratch.name, f"bag{suffix}")
+        try:
+            if path.suffix == ".zstd":
+                with zstandard.open(path) as packed, plain.open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+            else:
+                plain.symlink_to(path.absolute())
+            self._storage: Storage = _Mcap(plain) if suffix == ".mcap" else _Rosbags(plain)
+            self.counts = self._storage.counts()
+        except Exception as error:
+            cause = str(error).replace(str(plain), str(path)) or type(error).__name__
+            raise InputError(f"{path} cannot be read as a bag: {cause}") from None
+        journal = Path(f"{path}-wal")
+        if journal.exists() and journal.stat().st_size:
+            notes.append(f"{journal} holds messages that are not read: run `ros2 bag reindex`")
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[Topic, bytes]]:
+        # Each library has its own errors for damage, and passes on those of its decompressors.
+        try:
+            yield from self._storage.read(names)
+        except Exception as error:
+            note = f"{self._path} is cut short or damaged, and was read up to there"
+            note += f" ({type(error).__name__})"
+            if note not in self._notes:
+                self._notes.append(note)
+
+
+class _Rosbags:
+    def __init__(self, path: Path) -> None:
+        self._path, self._is_ros1 = path, path.suffix == ".bag"
+
+    def _open(self) -> Any:
+        return (rosbag1.Reader if self._is_ros1 else rosbag2.Reader)(self._path)
+
+    def _topic(self, connection: Any) -> Topic:
+        return _topic(connection.topic, connection.msgtype, "ros1" if self._is_ros1 else "cdr")
+
+    def counts(self) -> Counter[Topic]:
+        counts: Counter[Topic] = Counter()
+        with self._open() as reader:
+            for connection in reader.connections:
+                counts[self._topic(connection)] += connection.msgcount
+        return counts
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[Topic, bytes]]:
+        with self._open() as reader:
+            topics = {connection.id: self._topic(connection) for connection in reader.connections}
+            if wanted := [c for c in reader.connections if topics[c.id].name in names]:
+                with closing(reader.messages(wanted)) as messages:
+                    for connection, _, data in messages:
+                        yield topics[connection.id], data
+
+
+class _Mcap:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with path.open("rb") as file:
+            reader = SeekingReader(file)
+            try:
+                summary = reader.get_summary()
+            except Exception:
+                # The index is written last, so a power loss leaves none.
+                summary = None
+        complete = summary and summary.chunk_indexes and summary.statistics and summary.channels
+        self._summary: Any = summary if complete else None
+
+    def counts(self) -> Counter[Topic]:
+        counts: Counter[Topic] = Counter()
+        if summary := self._summary:
+            for id, count in summary.statistics.channel_message_counts.items():
+                channel = summary.channels[id]
+                counts[_mcap_topic(channel, summary.schemas.get(channel.schema_id))] += count
+            return counts
+        with self._path.open("rb") as file:
+            try:
+                for topic, _ in _scan(file):
+                    counts[topic] += 1
+            except Exception:
+                if not counts:
+                    raise InputError("it ends before its first whole message") from None
+        return counts
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[Topic, bytes]]:
+        with self._path.open("rb") as file:
+            if not self._summary:
+                yield from ((topic, data) for topic, data in _scan(file) if topic.name in names)
+                return
+            channels = self._summary.channels.values()
+            schemas = self._summary.schemas
+            topics = {c.id: _mcap_topic(c, schemas.get(c.schema_id)) for c in channels}
+            if wanted := {c.topic for c in channels if topics[c.id].name in names}:
+                for _, channel, message in SeekingReader(file, validate_crcs=True).iter_messages(
+                    wanted
+                ):
+                    yield topics[channel.id], message.data
+
+
+def _scan(file: BinaryIO) -> Iterator[tuple[Topic, bytes]]:
+    schemas, topics = {}, {}
+    for record in StreamReader(file, validate_crcs=True).records:
+        if isinstance(record, records.Schema):
+            schemas[record.id] = record
+        elif isinstance(record, records.Channel):
+            topics[record.id] = _mcap_topic(record, schemas.get(record.schema_id))
+        elif isinstance(record, records.Message):
+            yield topics[record.channel_id], record.data
+
+
+def _mcap_topic(channel: records.Channel, schema: records.Schema | None) -> Topic:
+    return _topic(channel.topic, schema.name if schema else "", channel.message_encoding)
+
+
+def _topic(name: str, type: str, encoding: str) -> Topic:
+    return Topic(
+        "/" + name.lstrip("/"), type if "/msg/" in type else type.replace("/", "/msg/"), encoding
+    )

@@ -1,0 +1,231 @@
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import pytest
+from bags import Messages, robot
+from PIL import Image
+from support import KEEPSAKE, random_images, write_tum
+
+from keepsake_ros.encoder import Encoder
+from keepsake_ros.evaluation import sweep, track
+
+
+@pytest.fixture
+def options(tmp_path, tiny_encoder):
+    encoders = "--encoder", tiny_encoder, "--encoder-size", 28, "--judge", tiny_encoder
+    return [*encoders, "--budgets", 3, 6, "--out", tmp_path / "out", "--cache", tmp_path / "cache"]
+
+
+@pytest.fixture
+def evaluate(keepsake, options):
+    return lambda *arguments: keepsake("evaluate", *arguments[:1], *options, *arguments[1:])
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The size of each batch that any encoder is given."""
+    sizes, encode = [], Encoder.__call__
+
+    def counting(self, images):
+        sizes.append(len(images))
+        return encode(self, images)
+
+    monkeypatch.setattr(Encoder, "__call__", counting)
+    return sizes
+
+
+def without_times(result):
+    def strip(rows):
+        return [
+            {key: value for key, value in row.items() if not key.endswith("_ms")} for row in rows
+        ]
+
+    return strip(result["runs"]), strip(result["summary"]), result["advice"], result["recordings"]
+
+
+def test_it_keeps_what_replay_keeps_and_writes_three_files(
+    evaluate, keepsake, tmp_path, tiny_encoder
+):
+    folder, gate = (
+        write_tum(tmp_path / "walk", 40),
+        ("--gate-max-rate", 4, "--precision", "float32"),
+    )
+    result = evaluate(folder, "--ablations", *gate)
+    assert len(result["runs"]) == 12 * 2
+    assert (
+        result["recordings"][0]["frames_judged"],
+        result["recordings"][0]["frames_offered"],
+    ) == (40, 20)
+    for run in result["runs"][:14:2]:
+        policy = (
+            "--policy",
+            run["policy"],
+            "--budget",
+            3,
+            "--encoder",
+            tiny_encoder,
+            "--encoder-size",
+            28,
+        )
+        replayed = keepsake("replay", folder, *gate, *policy)
+        assert run["retained"] == [keyframe["id"] for keyframe in replayed["retained"]]
+        assert result["recordings"][0]["dropped"] == replayed["dropped"]
+    assert result["runs"][0]["stored_bytes"] == 3 * (24 * 32 * 3 + 32 * 4 + 16 * 8)
+
+    at_budget = [
+        r
+        for r in result["runs"]
+        if r["budget"] == result["advice"]["budget"] and r["policy"] != "unbounded"
+    ]
+    assert result["advice"]["revisit_error"] == pytest.approx(
+        min(r["revisit_error"] for r in at_budget)
+    )
+    assert json.loads((tmp_path / "out/results.json").read_text())["runs"] == result["runs"]
+    with (tmp_path / "out/results.csv").open(encoding="utf-8-sig") as file:
+        assert [float(row["revisit_error"]) for row in csv.DictReader(file)] == [
+            r["revisit_error"] for r in result["runs"]
+        ]
+
+
+def test_frames_are_encoded_once_until_the_input_model_or_preprocessing_changes(
+    evaluate, tmp_path, tiny_encoder, encoded
+):
+    folder, model = write_tum(tmp_path / "walk"), shutil.copytree(tiny_encoder, tmp_path / "model")
+
+    def frames_encoded(*options):
+        encoded.clear()
+        assert "runs" in evaluate(folder, "--encoder", model, "--policies", "kcenter", *options)
+        return sum(encoded)
+
+    assert frames_encoded() == 2 * 12
+    assert frames_encoded("--policies", "fifo", "--rules", "memcam", "--gate-max-rate", 3) == 0
+    assert frames_encoded("--preprocess", "crop") == 12
+    (model / "model.safetensors").touch()
+    assert frames_encoded() == 12
+    Image.fromarray(random_images(1, seed=9)[0]).save(folder / "rgb/4.png")
+    assert frames_encoded() == 2 * 12
+    for block in (tmp_path / "cache/features").glob("*/0.npy"):
+        block.write_bytes(block.read_bytes()[:200])
+    assert frames_encoded() == 2 * 12
+
+
+def interrupt(monkeypatch, owner, name, after):
+    calls, original = [], getattr(owner, name)
+
+    def stopping(*arguments):
+        calls.append(name)
+        if len(calls) == after + 1:
+            raise KeyboardInterrupt
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, name, stopping)
+    return calls
+
+
+def test_an_interrupted_sweep_resumes(evaluate, tmp_path, monkeypatch, encoded):
+    folder, judge = write_tum(tmp_path / "walk", 150), ("--judge", "none")
+    whole = evaluate(folder, *judge, "--cache", tmp_path / "another")
+    interrupt(monkeypatch, track._Builder, "add", after=140)
+    trials = interrupt(monkeypatch, sweep, "run_trial", after=5)
+    assert evaluate(folder, *judge) == "keepsake: interrupted\n"
+    encoded.clear()
+    assert evaluate(folder, *judge) == "keepsake: interrupted\n"
+    assert without_times(evaluate(folder, *judge)) == without_times(whole)
+    assert sum(encoded) == 150 - 128
+    # Six policies at two budgets, unbounded once, and the one that was cut off.
+    assert len(trials) == 6 * 2 + 1 + 1
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_names_stay_text_and_the_page_needs_nothing_else(evaluate, tmp_path):
+    topic, name = "/</script><marquee>{{ 7*7 }}", '=HYPERLINK("x"),<blink>.mcap'
+    result = evaluate(Messages().images(topic).poses("/pose").write_mcap(tmp_path / name))
+    page = Page((tmp_path / "out/report.html").read_text())
+    assert topic in page.text
+    assert name in page.text
+    assert not {"marquee", "blink"} & set(page.tags)
+    assert (page.tags.count("script"), page.tags.count("section")) == (1, len(result["runs"]))
+    assert all(link.startswith(("#", "data:")) for link in page.links)
+    assert "strong substitutes; the closest was" in page.text
+    with (tmp_path / "out/results.csv").open(encoding="utf-8-sig") as file:
+        assert {row["recording"] for row in csv.DictReader(file)} == {f"'{name}"}
+
+
+def test_a_run_of_one_frame_has_no_queries(evaluate, tmp_path):
+    result = evaluate(write_tum(tmp_path / "walk", 1) / "groundtruth.txt", "--ablations")
+    assert result["judge"] == "poses alone"
+    assert {(run["stored_items"], run["selection_gap"]) for run in result["runs"]} == {(1, None)}
+
+
+def test_mistakes_are_found_before_any_work(keepsake, evaluate, options, tmp_path, encoded):
+    folder = write_tum(tmp_path / "walk")
+    assert "should be 'keepsake', 'kcenter'" in evaluate(folder, "--policies", "lru")
+    assert "greater than or equal to 1" in evaluate(folder, "--budgets", 0)
+    assert "does not exist" in keepsake("evaluate", folder, tmp_path / "nothing", *options)
+    assert "evaluate them apart" in keepsake(
+        "evaluate", folder, folder / "groundtruth.txt", *options
+    )
+    assert encoded == []
+
+
+ON_TWO_WORKERS = """
+import subprocess, sys
+from ray.cluster_utils import Cluster
+
+cluster = Cluster()
+small = {"object_store_memory": 10**8, "node_ip_address": "127.0.0.1", "num_gpus": 0}
+try:
+    for cpus in (0, 1, 1):
+        cluster.add_node(num_cpus=cpus, include_dashboard=False, **small)
+    subprocess.run([*sys.argv[1:], "--ray", cluster.address], check=True)
+finally:
+    cluster.shutdown()
+"""
+
+
+def test_a_ray_cluster_gives_identical_results(keepsake, options, tmp_path):
+    pytest.importorskip("ray")
+    sources = (
+        write_tum(tmp_path / "walk", 40),
+        robot().write(tmp_path / "robot"),
+        write_tum(tmp_path / "short"),
+    )
+    alone = keepsake("evaluate", *sources, *options)
+    assert alone["intervals_over"] == "recordings"
+
+    # Without this file, Ray probes cloud metadata addresses, even with statistics off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    environment = os.environ | {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0"}
+    # Despite its name, this keeps Ray on loopback on Linux too.
+    environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    arguments = [
+        *KEEPSAKE,
+        "evaluate",
+        *sources,
+        *options,
+        "--cache",
+        tmp_path / "on_ray",
+        "--json",
+    ]
+    command = [sys.executable, "-c", ON_TWO_WORKERS, *map(str, arguments)]
+    on_ray = json.loads(subprocess.check_output(command, env=environment, timeout=300))
+    assert without_times(on_ray) == without_times(alone)
+    assert len(list((tmp_path / "on_ray/tracks").iterdir())) == 3
