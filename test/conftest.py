@@ -63,6 +63,7 @@ def keepsake(capfd):
     """Runs a command with --json. Gives its object, or the message with which it failed."""
 
     def run(*arguments):
+        capfd.readouterr()
         try:
             status = main([*map(str, arguments), "--json"])
         except SystemExit as exit:

@@ -1,5 +1,6 @@
 """The distance δ between frames by which policies are judged. No policy sees it."""
 
+import heapq
 from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
@@ -88,10 +89,26 @@ def offline_choices(judge: Judge, budgets: Sequence[int]) -> list[Rows]:
     distances = np.concatenate([judge.between_true(block, rows) for block in blocks])
     np.fill_diagonal(distances, 0)
     # Greedy picks for a smaller budget are the first of those for a larger one.
-    greedy = kmedoids.pam_build(distances, min(max(budgets), len(rows))).medoids
+    greedy = _greedy(distances, min(max(budgets), len(rows)))
 
     def swapped(budget: int) -> Rows:
         chosen = kmedoids.fasterpam(distances, greedy[:budget].copy(), n_cpu=1).medoids
         return rows[np.asarray(chosen, np.int64)]
 
     return [rows if budget >= len(rows) else swapped(budget) for budget in budgets]
+
+
+def _greedy(distances: Distances, count: int) -> Rows:
+    """A frame's gain only shrinks, so few need a second look. kmedoids' own looks at all."""
+    picks = [int(distances.sum(1).argmin())]
+    errors = distances[picks[0]].copy()
+    bounds = [(-np.inf, row) for row in range(len(distances)) if row != picks[0]]
+    while len(picks) < count:
+        _, row = heapq.heappop(bounds)
+        change = float(np.minimum(distances[row] - errors, 0).sum())
+        if bounds and change > bounds[0][0]:
+            heapq.heappush(bounds, (change, row))
+        else:
+            picks.append(row)
+            np.minimum(errors, distances[row], out=errors)
+    return np.array(picks)

@@ -3,6 +3,7 @@
 import base64
 import functools
 import itertools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +85,11 @@ def sweep(path: Path, plan: Plan, *, detailed: bool) -> dict[str, Any]:
 
 def _prepare(path: Path, plan: Plan) -> tuple[Track, Features | None, Features | None]:
     recording, settings = open_recording(path, plan.source), plan.settings
-    reading = files_key(recording.files), plan.source, code_key("sources/*.py", "intake/*.py")
+    reading = (
+        files_key(recording.files),
+        replace(plan.source, intrinsics=None),
+        code_key("sources/*.py", "intake/*.py"),
+    )
     posing = settings.model_dump(include=_POSE_SETTINGS)
     gating = settings.model_dump(include={*CameraSettings.model_fields, "fov_deg"})
     frames_key = key_of(reading, posing if plan.judge_all else gating)
@@ -102,7 +107,11 @@ def _prepare(path: Path, plan: Plan) -> tuple[Track, Features | None, Features |
     encoders = list(
         {f.key: f for f in (for_policy, for_judge) if isinstance(f, CachedFeatures)}.values()
     )
-    folder = plan.cache / "tracks" / key_of(frames_key, gating, code_key("evaluation/track.py"))
+    folder = (
+        plan.cache
+        / "tracks"
+        / key_of(frames_key, gating, plan.source, code_key("evaluation/track.py"))
+    )
     track = Track.load(folder)
     if track is None or not all(encoder.is_complete(len(track.stamps)) for encoder in encoders):
         track = extract(recording, plan, encoders, folder)

@@ -34,7 +34,6 @@ class CameraInput:
         ledger: Ledger,
     ) -> None:
         self._settings, self._intake, self._poses, self._ledger = settings, intake, poses, ledger
-        self.frames_lost = 0
         follow = partial(MatchedSubscription, entities.node)
         self._info = follow("camera_info", [CameraInfo], qos.CAMERA_INFO, self._on_camera_info)
         self._image = follow(
@@ -56,11 +55,9 @@ class CameraInput:
     def has_publisher(self) -> bool:
         return self._image.had_publisher
 
-    def _on_loss(self, frames: int) -> None:
-        self.frames_lost += frames
-        self._ledger.report(
-            "transport", f"{self.frames_lost} images were lost on the way. {loss_advice()}"
-        )
+    def _on_loss(self, event: Any) -> None:
+        # Fast DDS's count overflows for fragmented messages, so it is not passed on.
+        self._ledger.report("transport", f"images are lost on the way. {loss_advice()}")
 
     def _on_image(self, message: Any) -> None:
         self._quiet[self._image] = 0

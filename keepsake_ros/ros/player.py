@@ -27,7 +27,7 @@ class Player:
         self._info = node.create_publisher(CameraInfo, "camera_info", qos.LATCHED)
         self._tf = node.create_publisher(TFMessage, "/tf", qos.POSES)
         self._tf_static = node.create_publisher(TFMessage, "/tf_static", qos.LATCHED)
-        self._clock = node.create_publisher(Clock, "/clock", qos.LATEST)
+        self._clock = node.create_publisher(Clock, "/clock", qos.POSES)
         self._static: dict[str, Any] = {}
         self._camera: Intrinsics | None = None
         self.frames_sent = 0

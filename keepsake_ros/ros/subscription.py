@@ -21,7 +21,7 @@ class MatchedSubscription:
         types: Sequence[Any],
         wanted: Any,
         callback: Callable[[Any], None],
-        on_loss: Callable[[int], None] | None = None,
+        on_loss: Callable[[Any], None] | None = None,
     ) -> None:
         """Until a publisher appears, it listens for the first of the types."""
         self._node, self._topic, self._wanted, self._callback = node, topic, wanted, callback
@@ -74,10 +74,9 @@ class MatchedSubscription:
         )
         # By default rclpy warns of the very mismatch that the next refresh mends.
         events = partial(SubscriptionEventCallbacks, use_default_callbacks=False)
-        # A reliable reader counts what was sent before it joined as lost. Not every RMW counts.
-        if (on_loss := self._on_loss) and self.is_best_effort:
+        # Not every RMW has this event.
+        if self._on_loss and self.is_best_effort:
             with suppress(UnsupportedEventTypeError):
-                counting = events(message_lost=lambda event: on_loss(event.total_count_change))
-                self._subscription = subscribe(event_callbacks=counting)
+                self._subscription = subscribe(event_callbacks=events(message_lost=self._on_loss))
                 return
         self._subscription = subscribe(event_callbacks=events())

@@ -102,7 +102,6 @@ class Wiring:
             "frames_considered": bank.next_id,
             "frames_pending": pending,
             **{f"dropped.{reason}": self._ledger.dropped[reason] for reason in get_args(Reason)},
-            "frames_lost_in_transport": self._camera.frames_lost if self._camera else 0,
             "queries_answered": self._queries.answered,
             "last_update_ms": round(1000 * self._updates.last_seconds, 1),
         }

@@ -187,9 +187,13 @@ def test_mistakes_are_found_before_any_work(keepsake, evaluate, options, tmp_pat
 
 
 ON_TWO_WORKERS = """
-import subprocess, sys
+import os, socket, subprocess, sys
 from ray.cluster_utils import Cluster
 
+# Ray reports even that its statistics are off, so it gets a closed port of our own for that.
+nowhere = socket.socket()
+nowhere.bind(("127.0.0.1", 0))
+os.environ["RAY_USAGE_STATS_REPORT_URL"] = "http://%s:%d" % nowhere.getsockname()
 cluster = Cluster()
 small = {"object_store_memory": 10**8, "node_ip_address": "127.0.0.1", "num_gpus": 0}
 try:
