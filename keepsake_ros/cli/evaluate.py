@@ -110,7 +110,11 @@ def describe(result: dict[str, Any]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     intervals = f"Intervals are 95% bootstraps over {result['intervals_over']}."
-    return "\n".join([*lines, "", intervals, advice_text(result), f"See {result['files']['html']}"])
+    count = "{name}: {frames_read} frames read, {frames_judged} judged, {frames_offered} offered."
+    counts = map(count.format_map, result["recordings"])
+    return "\n".join(
+        [*lines, "", *counts, intervals, advice_text(result), f"See {result['files']['html']}"]
+    )
 
 
 def _plan(arguments: argparse.Namespace) -> "Plan":
@@ -154,5 +158,5 @@ def _named(sources: list[Path]) -> dict[str, Path]:
 
 def _describe(file: Path | None, encoder: str, has_images: bool) -> str:
     if file:
-        return printable(file.name)
+        return printable(str(file))
     return encoder if has_images and encoder != "none" else "poses alone"

@@ -68,7 +68,7 @@ def summarise(plan: Plan, sweeps: dict[str, dict[str, Any]]) -> dict[str, Any]:
         "summary": summary,
         "reference": reference,
         "intervals_over": "recordings" if by_recording else "stretches of the recording",
-        "advice": _advice(plan, units, one_view),
+        "advice": _advice(plan, units, one_view, max(s["frames_offered"] for s in sweeps.values())),
     }
 
 
@@ -98,13 +98,15 @@ def _about(name: str, sweep: dict[str, Any]) -> dict[str, Any]:
 
 
 def _advice(
-    plan: Plan, units: dict[tuple[Cell, str], Floats], one_view: float
+    plan: Plan, units: dict[tuple[Cell, str], Floats], one_view: float, offered: int
 ) -> dict[str, Any] | None:
     """The best bounded policy at the smallest budget that is enough, or else at the largest."""
     policies = [policy for policy in plan.policies if policy != "unbounded"]
-    if not policies:
+    # A budget that never fills evicts nothing, and so compares nothing.
+    budgets = [budget for budget in plan.budgets if budget < offered]
+    if not policies or not budgets:
         return None
-    for budget in plan.budgets:
+    for budget in budgets:
         errors = {p: units[Cell(p, budget, plan.rules[0]), "revisit_error"] for p in policies}
         best, *others = sorted(policies, key=lambda policy: errors[policy].mean())
         if enough := bool(errors[best].mean() <= max(ENOUGH * one_view, 1e-6)):
@@ -115,5 +117,6 @@ def _advice(
         "revisit_error": float(errors[best].mean()),
         "one_view_error": one_view,
         "enough": enough,
+        "larger_budgets_never_fill": budgets != plan.budgets,
         "not_clearly_worse": [p for p in others if bootstrap(errors[p] - errors[best])["low"] <= 0],
     }

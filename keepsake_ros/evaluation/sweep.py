@@ -11,6 +11,7 @@ import torch
 from tqdm import tqdm
 
 from keepsake_ros.device import usable_cores
+from keepsake_ros.errors import InputError
 from keepsake_ros.evaluation.cache import cached_json, code_key, files_key, key_of
 from keepsake_ros.evaluation.features import CachedFeatures, GivenFeatures
 from keepsake_ros.evaluation.judge import (
@@ -114,7 +115,10 @@ def _prepare(path: Path, plan: Plan) -> tuple[Track, Features | None, Features |
     )
     track = Track.load(folder)
     if track is None or not all(encoder.is_complete(len(track.stamps)) for encoder in encoders):
-        track = extract(recording, plan, encoders, folder)
+        try:
+            track = extract(recording, plan, encoders, folder)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
     return track, for_policy, for_judge
 
 

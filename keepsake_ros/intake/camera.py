@@ -100,7 +100,8 @@ class CameraIntake:
             except TransformError as error:
                 if error.may_arrive and patient:
                     return
-                self._ledger.drop("no_pose", error)
+                waited = ". It waited for pose_timeout" if error.may_arrive and await_poses else ""
+                self._ledger.drop("no_pose", f"{error}{waited}")
             except InputError as error:
                 self._ledger.drop("bad_pose", error)
             self._waiting.popleft()

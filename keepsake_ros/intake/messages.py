@@ -54,6 +54,10 @@ def frame_name(frame_id: str) -> str:
     return frame_id.lstrip("/")
 
 
+def camera_info_beside(image_topic: str) -> str:
+    return image_topic.removesuffix("/compressed").rpartition("/")[0] + "/camera_info"
+
+
 def placement(position: Any, orientation: Any) -> tuple[tuple[float, ...], tuple[float, ...]]:
     return (
         (position.x, position.y, position.z),

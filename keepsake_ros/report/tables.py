@@ -46,8 +46,12 @@ def _cell(key: str, value: Any) -> str:
 
 
 def advice_text(result: dict[str, Any]) -> str:
+    offered = max(recording["frames_offered"] for recording in result["recordings"])
+    few = f"At most {offered} frames passed the gate: record for longer, or relax the gate."
     if not (advice := result["advice"]):
-        return "No bounded policy was compared."
+        if result["policies"] == ["unbounded"]:
+            return "No bounded policy was compared."
+        return f"No budget tried ever filled, so the policies cannot be compared. {few}"
     text = (
         f"Use {advice['policy']} with a budget of {advice['budget']}. Its revisit error is "
         f"{advice['revisit_error']:.3f}, against {advice['one_view_error']:.3f} "
@@ -55,10 +59,18 @@ def advice_text(result: dict[str, Any]) -> str:
     )
     if advice["enough"]:
         text += " That is the smallest budget tried that removes three quarters of it."
+    elif advice["larger_budgets_never_fill"]:
+        text += f" The larger budgets never filled. {few}"
     else:
         text += " No budget tried removes three quarters of that, so try larger ones too."
     if others := advice["not_clearly_worse"]:
         text += f" Not clearly worse: {', '.join(others)}."
+    read = sum(recording["frames_read"] for recording in result["recordings"])
+    drops = (item for recording in result["recordings"] for item in recording["dropped"].items())
+    if faulty := sum(
+        count for reason, count in drops if reason not in ("redundant", "rate_limited")
+    ):
+        text += f" {faulty} of {read} frames could not be used: see the notes."
     return text
 
 

@@ -17,6 +17,7 @@ from keepsake_ros.intake.poses import PoseSource
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.entities import Entities
 from keepsake_ros.ros.subscription import MatchedSubscription
+from keepsake_ros.ros.topics import camera_info_topic
 from keepsake_ros.ros.transport import loss_advice
 from keepsake_ros.settings import Settings
 
@@ -35,7 +36,9 @@ class CameraInput:
     ) -> None:
         self._settings, self._intake, self._poses, self._ledger = settings, intake, poses, ledger
         follow = partial(MatchedSubscription, entities.node)
-        self._info = follow("camera_info", [CameraInfo], qos.CAMERA_INFO, self._on_camera_info)
+        self._info = follow(
+            camera_info_topic(entities.node), [CameraInfo], qos.CAMERA_INFO, self._on_camera_info
+        )
         self._image = follow(
             "image", [Image, CompressedImage], qos.IMAGES, self._on_image, self._on_loss
         )

@@ -11,7 +11,7 @@ from launch.substitutions import EnvironmentVariable, LaunchConfiguration
 from launch_ros.actions import LifecycleNode, Node
 
 from keepsake_ros.ros.interfaces import share_folder
-from keepsake_ros.ros.transport import PROFILE_VARIABLES
+from keepsake_ros.ros.transport import PROFILE_VARIABLE
 from launch import LaunchDescription
 
 _CONFIG = share_folder() / "config"
@@ -40,8 +40,7 @@ _CAMERA_TOPICS = {
 
 def describe(*, use_camera: bool) -> Any:
     arguments = _ARGUMENTS | (_CAMERA_TOPICS if use_camera else {})
-    old, new = PROFILE_VARIABLES
-    profile = EnvironmentVariable(old, default_value=str(_CONFIG / "fastdds.xml"))
+    profile = EnvironmentVariable(PROFILE_VARIABLE, default_value=str(_CONFIG / "fastdds.xml"))
     return LaunchDescription(
         [
             # Empty leaves the default to the parameter file, and then to the node.
@@ -50,8 +49,7 @@ def describe(*, use_camera: bool) -> Any:
                 for n, d in arguments.items()
             ),
             # A camera driver that the same launch starts afterwards gets the profile too.
-            SetEnvironmentVariable(new, EnvironmentVariable(new, default_value=profile)),
-            SetEnvironmentVariable(old, EnvironmentVariable(new)),
+            SetEnvironmentVariable(PROFILE_VARIABLE, profile),
             OpaqueFunction(function=_nodes, args=[list(arguments), use_camera]),
         ]
     )
@@ -63,9 +61,6 @@ def _nodes(context: Any, arguments: list[str], use_camera: bool) -> list[Any]:
     parameters["use_camera"] = use_camera
     if "pose" in given:
         parameters["pose_source"] = "topic"
-    if "image" in given:
-        folder, slash, _ = given["image"].removesuffix("/compressed").rpartition("/")
-        given.setdefault("camera_info", f"{folder}{slash}camera_info")
     files = [given["params_file"]] if "params_file" in given else []
     # launch_ros would only warn, and start with the defaults.
     if files and not Path(files[0]).is_file():

@@ -15,6 +15,7 @@ from keepsake_ros.intake.messages import SECOND, CameraImage, Message, Transform
 from keepsake_ros.intrinsics import Intrinsics
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.convert import image_message, quaternion_message, time_message
+from keepsake_ros.ros.topics import camera_info_topic
 
 _CLOCK_PERIOD = 0.01
 # A longer silence is a jump of the clock, and is not waited out.
@@ -24,7 +25,7 @@ _LONGEST_PAUSE = 10 * SECOND
 class Player:
     def __init__(self, node: Any) -> None:
         self._images = node.create_publisher(Image, "image", qos.IMAGES)
-        self._info = node.create_publisher(CameraInfo, "camera_info", qos.LATCHED)
+        self._info = node.create_publisher(CameraInfo, camera_info_topic(node), qos.LATCHED)
         self._tf = node.create_publisher(TFMessage, "/tf", qos.POSES)
         self._tf_static = node.create_publisher(TFMessage, "/tf_static", qos.LATCHED)
         self._clock = node.create_publisher(Clock, "/clock", qos.POSES)

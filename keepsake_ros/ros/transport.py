@@ -5,8 +5,11 @@ from pathlib import Path
 
 from keepsake_ros.ros.interfaces import share_folder
 
-# Fast DDS 3 renamed the variable.
-PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+# Fast DDS 3, from Kilted on, renamed the variable and warns of the old name. The wheels are Jazzy.
+PROFILE_VARIABLE = _VARIABLES[
+    os.environ.get("ROS_DISTRO", "jazzy") not in ("humble", "iron", "jazzy")
+]
 # The kernel doubles this, which then holds one 1920x1080 image.
 ENOUGH_UDP_BUFFER = 4 << 20
 
@@ -15,7 +18,7 @@ def use_large_transport(*, receives_camera: bool) -> None:
     """Call before the first node is made. A profile of the user's own is left alone."""
     config = share_folder() / "config"
     profile = config / "fastdds.xml"
-    chosen = [Path(os.environ[name]) for name in PROFILE_VARIABLES if os.environ.get(name)]
+    chosen = [Path(os.environ[name]) for name in _VARIABLES if os.environ.get(name)]
     if any(not path.is_file() or path.read_bytes() != profile.read_bytes() for path in chosen):
         return
     if any(Path(f"DEFAULT_{name}_PROFILES.xml").exists() for name in ("FASTRTPS", "FASTDDS")):
@@ -25,7 +28,7 @@ def use_large_transport(*, receives_camera: bool) -> None:
     restricted = restricted or "FASTDDS_BUILTIN_TRANSPORTS" in os.environ
     if receives_camera and not restricted and udp_buffer_limit() >= ENOUGH_UDP_BUFFER:
         profile = config / "fastdds_node.xml"
-    os.environ.update(dict.fromkeys(PROFILE_VARIABLES, str(profile)))
+    os.environ[PROFILE_VARIABLE] = str(profile)
 
 
 def udp_buffer_limit() -> int:
@@ -36,7 +39,7 @@ def udp_buffer_limit() -> int:
 def loss_advice() -> str:
     return (
         "Fast DDS loses large best-effort images unless the camera runs with "
-        f"{PROFILE_VARIABLES[0]}={share_folder() / 'config' / 'fastdds.xml'}, or this node starts "
+        f"{PROFILE_VARIABLE}={share_folder() / 'config' / 'fastdds.xml'}, or this node starts "
         f"with net.core.rmem_max at {ENOUGH_UDP_BUFFER} or more (it is {udp_buffer_limit()})"
     )
 

@@ -90,8 +90,10 @@ def _check_folder(folder: Path, files: list[Path]) -> list[str]:
         names = None
     # Parts are name_0, name_1 and so on. ROS 1 puts each part's own date before the number.
     stems = {re.sub(r"(_?[0-9]{4}(-[0-9]{2}){5})?_[0-9]+\..+$", "", file.name) for file in files}
+    numbers = [int(n) for file in files for n in re.findall(r"_([0-9]+)\.[^_]+$", file.name)]
+    is_split = len(stems) == 1 and 0 in numbers and len(set(numbers)) == len(files)
     found = {file.name for file in files}
-    if len(stems) > 1 and not found <= (names or set()):
+    if len(files) > 1 and not is_split and not found <= (names or set()):
         raise InputError(
             f"{folder} holds several recordings, so name one: {', '.join(map(str, files))}"
         )
@@ -99,9 +101,5 @@ def _check_folder(folder: Path, files: list[Path]) -> list[str]:
         return [
             f"{folder} lacks {name}, which its metadata lists" for name in sorted(names - found)
         ]
-    is_ros1 = files[0].suffix == ".bag"
-    return (
-        []
-        if is_ros1
-        else [f"{folder} has no usable metadata.yaml: read the {len(files)} file(s) there"]
-    )
+    lack = "holds ROS 1 bags" if files[0].suffix == ".bag" else "has no usable metadata.yaml"
+    return [f"{folder} {lack}: read the {len(files)} file(s) there as one recording"]

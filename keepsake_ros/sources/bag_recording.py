@@ -11,7 +11,8 @@ from keepsake_ros.intake.messages import CameraImage, Message, from_pose, from_t
 from keepsake_ros.intake.poses import POSE_TOPIC_FRAME
 from keepsake_ros.sources.bag import Bag
 from keepsake_ros.sources.recording import Recording, SourceOptions, with_poses
-from keepsake_ros.sources.topics import Choice, choose, is_static
+from keepsake_ros.sources.survey import is_static
+from keepsake_ros.sources.topics import Choice, choose
 from keepsake_ros.sources.trajectory import read_trajectory
 
 

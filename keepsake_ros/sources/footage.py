@@ -1,8 +1,7 @@
 """Images on disk with a trajectory file: TUM folders, image folders, videos, or no images."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from decimal import Decimal
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from keepsake_ros.geometry import checked_poses, quaternion_of
 from keepsake_ros.intake.images import open_compressed
 from keepsake_ros.intake.messages import (
     NO_IMAGE,
-    SECOND,
     CameraImage,
     LazyImage,
     Message,
@@ -26,7 +24,8 @@ from keepsake_ros.intake.messages import (
 )
 from keepsake_ros.intrinsics import Intrinsics
 from keepsake_ros.sources.recording import CAMERA_FRAME, Recording, SourceOptions, with_poses
-from keepsake_ros.sources.table import LATEST_SECONDS, NUMBER, Table
+from keepsake_ros.sources.stamping import first_stamp, stamps_by_order, stamps_in_names
+from keepsake_ros.sources.table import Table
 from keepsake_ros.sources.trajectory import Trajectory, read_trajectory
 from keepsake_ros.text import read_text
 
@@ -70,12 +69,13 @@ def open_tum(folder: Path, options: SourceOptions) -> Recording:
 
 def open_images(folder: Path, images: list[Path], options: SourceOptions) -> Recording:
     trajectory, notes = _required_trajectory(folder, options), []
-    stamps: Iterable[int] | None = (
-        None if trajectory.format == "kitti" else _stamps_in_names(images)
-    )
-    if stamps is None:
-        stamps, note = _stamps_by_order(len(images), options.rate, trajectory, options)
-        notes.append(note)
+    colour = [image for image in images if "depth" not in image.name.lower()]
+    if 0 < len(colour) < len(images):
+        notes.append(f"left out {len(images) - len(colour)} files with 'depth' in their names")
+        images = colour
+    named = None if options.rate else stamps_in_names(images, trajectory)
+    stamps, note = named or stamps_by_order(len(images), options.rate, trajectory, options)
+    notes.append(note)
     listed = sorted(zip(stamps, images, strict=False))
     # EuRoC keeps the camera's calibration beside its data folder.
     sensor = folder.absolute().parent / "sensor.yaml"
@@ -92,11 +92,11 @@ def open_video(path: Path, options: SourceOptions) -> Recording:
     count, rate = int(video.get(cv2.CAP_PROP_FRAME_COUNT)), video.get(cv2.CAP_PROP_FPS)
     video.release()
     by_pose = count == len(trajectory.stamps) and options.start is None and not options.rate
-    notes = [_stamps_by_order(count, options.rate or rate, trajectory, options)[1]]
+    notes = [stamps_by_order(count, options.rate or rate, trajectory, options)[1]]
 
     def frames() -> Iterator[CameraImage]:
-        stamps = iter(_stamps_by_order(count, options.rate or rate, trajectory, options)[0])
-        video, start_ns, read = _capture(path), _start_ns(trajectory, options), 0
+        stamps = iter(stamps_by_order(count, options.rate or rate, trajectory, options)[0])
+        video, start_ns, read = _capture(path), first_stamp(trajectory, options), 0
         try:
             while (frame := video.read())[0] and (stamp_ns := next(stamps, None)) is not None:
                 if not by_pose and not options.rate:
@@ -146,49 +146,6 @@ def _required_trajectory(source: Path, options: SourceOptions) -> Trajectory:
             f"{source} has images but no poses: pass a TUM, KITTI or EuRoC file as --trajectory"
         )
     return read_trajectory(options.trajectory, options)
-
-
-def _stamps_in_names(images: list[Path]) -> list[int] | None:
-    """Names such as 1305031229.528748 or 1403636579763555584, but not counters such as 000012."""
-    names = [image.stem for image in images]
-    if not all(NUMBER.fullmatch(name) for name in names):
-        return None
-    if all("." in name and float(name) < LATEST_SECONDS for name in names):
-        return [round(Decimal(name) * SECOND) for name in names]
-    if all(
-        name.isdigit() and LATEST_SECONDS <= int(name) < LATEST_SECONDS * SECOND for name in names
-    ):
-        return list(map(int, names))
-    return None
-
-
-def _stamps_by_order(
-    count: int, rate: float | None, trajectory: Trajectory, options: SourceOptions
-) -> tuple[Iterable[int], str]:
-    poses = len(trajectory.stamps)
-    if (
-        count == poses
-        and options.start is None
-        and (not options.rate or trajectory.format == "kitti")
-    ):
-        return (
-            trajectory.stamps.tolist(),
-            f"each of the {count} images takes the pose on its own row",
-        )
-    if not rate or (trajectory.format == "kitti" and options.start is None):
-        raise InputError(
-            f"there are {count} images without stamps for {poses} poses: give one pose per image, "
-            "or pass --rate, and the first image's stamp as --start"
-        )
-    start_ns = _start_ns(trajectory, options)
-    stamps = (start_ns + round(index * SECOND / rate) for index in itertools.count())
-    return stamps, f"the images run at {rate:g} Hz from {start_ns / SECOND:.3f} s (see --start)"
-
-
-def _start_ns(trajectory: Trajectory, options: SourceOptions) -> int:
-    if options.start is None:
-        return int(trajectory.stamps[0])
-    return round(Decimal(str(options.start)) * SECOND)
 
 
 def _euroc_camera(path: Path) -> tuple[Transform, Intrinsics]:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from keepsake_ros.errors import InputError, TransformError
 from keepsake_ros.geometry import quaternion_of
 from keepsake_ros.intake.images import from_image, is_depth
-from keepsake_ros.intake.messages import Transform, from_pose, from_tf
+from keepsake_ros.intake.messages import Transform, camera_info_beside, from_pose
 from keepsake_ros.intake.poses import POSE_TOPIC_FRAME
 from keepsake_ros.intake.transforms import TransformHistory
 from keepsake_ros.sources.bag import TF_TYPES, Bag
 from keepsake_ros.sources.recording import CAMERA_FRAME, SourceOptions
+from keepsake_ros.sources.survey import Survey, is_static
 
 _IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 _POSE_TYPES = (
@@ -39,13 +40,14 @@ def choose(bag: Bag, options: SourceOptions) -> Choice:
     first = bag.first(image)
     camera = options.camera_frame or (first and from_image(first).frame_id) or CAMERA_FRAME
     tf, info = _tf_topics(bag, image), _camera_info_topic(bag, image, options)
-    tree, static = _survey(bag, tf, camera, options.world_frame or "map")
+    survey = Survey(bag, tf, camera, options.world_frame or "map")
+    tree, static = survey.tree, survey.static
     pose = tracked = None
     parent = options.world_frame or "map"
     if options.trajectory:
         tracked = options.pose_frame or camera
-    elif options.pose_topic or not tree.moves(tree.ancestors(camera)[-1], camera):
-        pose, sample = _pose_topic(bag, camera, options)
+    elif (candidates := _pose_candidates(bag, survey, camera, options)) is not None:
+        pose, sample = _pose_topic(bag, candidates, camera, options)
         parent = sample.parent or parent
         if parent == camera:
             camera = f"{camera}_camera"
@@ -53,7 +55,7 @@ def choose(bag: Bag, options: SourceOptions) -> Choice:
     if tracked:
         if tracked not in tree.ancestors(camera):
             # It is beside the camera, as an IMU is, so the camera is hung from it directly.
-            mount = _mount(tree, tracked, camera)
+            mount = _mount(survey.rigid, tracked, camera)
             static = [*(each for each in static if each.child != camera), mount]
             tracked = mount.parent
             tree.add(mount)
@@ -61,11 +63,30 @@ def choose(bag: Bag, options: SourceOptions) -> Choice:
     world = options.world_frame or (
         "map" if tree.moves("map", camera) else tree.ancestors(camera)[-1]
     )
+    if not (tracked or options.world_frame) and (late := survey.late_start(camera)):
+        bag.notes.append(late)
     return Choice(image, info, pose, tf, world, camera, tracked, static)
 
 
-def _pose_topic(bag: Bag, camera: str, options: SourceOptions) -> tuple[str, Transform]:
-    candidates = bag.named(*_POSE_TYPES)
+def _pose_candidates(
+    bag: Bag, survey: Survey, camera: str, options: SourceOptions
+) -> list[str] | None:
+    """The topics that could supply the poses, or None where tf does."""
+    topics, chain = bag.named(*_POSE_TYPES), survey.tree.ancestors(camera)
+    if options.pose_topic or not survey.tree.moves(chain[-1], camera):
+        return topics
+    if (options.world_frame or "map") in chain:
+        return None
+    # tf may describe only the robot's own joints, and leave its travels to a topic.
+    fixed = not survey.rigid.moves(chain[-1], camera)
+    samples = {name: from_pose(first) for name in topics if (first := bag.first(name))}
+    beyond = {name: sample for name, sample in samples.items() if sample.parent not in chain}
+    return [name for name, sample in beyond.items() if fixed or sample.child == chain[-1]] or None
+
+
+def _pose_topic(
+    bag: Bag, candidates: list[str], camera: str, options: SourceOptions
+) -> tuple[str, Transform]:
     if not candidates:
         raise InputError(
             f"{bag.path} has no poses: tf does not move the camera's frame {camera!r}, and there "
@@ -120,37 +141,14 @@ def _camera_info_topic(bag: Bag, image: str, options: SourceOptions) -> str | No
     topics = bag.named("sensor_msgs/msg/CameraInfo")
     if options.camera_info_topic:
         return _one(bag, "camera-info", topics, options.camera_info_topic)
-    folder = image.removesuffix("/compressed").rpartition("/")[0]
-    beside = [name for name in topics if name.rpartition("/")[0] == folder]
-    if not beside and len(bag.named(*_IMAGE_TYPES)) == 1:
-        beside = topics
-    return beside[0] if len(beside) == 1 else None
+    if camera_info_beside(image) in topics:
+        return camera_info_beside(image)
+    return topics[0] if len(topics) == len(bag.named(*_IMAGE_TYPES)) == 1 else None
 
 
 def _tf_topics(bag: Bag, image: str) -> list[str]:
     """With a tree for each robot, those of the camera's namespace."""
     topics = bag.named(*TF_TYPES)
     ours = [name for name in topics if image.startswith(name.rpartition("/")[0] + "/")]
-    return ours or topics
-
-
-def is_static(topic: str) -> bool:
-    return topic.endswith("tf_static")
-
-
-def _survey(
-    bag: Bag, topics: list[str], camera: str, world: str
-) -> tuple[TransformHistory, list[Transform]]:
-    """Reads tf until it carries the camera in the world, or to its end."""
-    tree = TransformHistory()
-    static: dict[str, Transform] = {}
-    for topic, message in bag.read(topics):
-        for stamped in getattr(message, "transforms", ()):
-            transform = from_tf(stamped, static=is_static(topic))
-            with suppress(InputError):
-                tree.add(transform)
-                if transform.static:
-                    static.setdefault(transform.child, transform)
-        if tree.moves(world, camera):
-            break
-    return tree, list(static.values())
+    moving = [name for name in topics if not is_static(name)]
+    return sorted({*ours, *moving}) if len(moving) == 1 else ours or topics

@@ -66,7 +66,8 @@ def _recognise(first: Row, table: Table) -> str:
     orders = {_column_order(heading) for heading in table.headings} - {None}
     if len(first.fields) == 12 and not in_nanoseconds:
         return "kitti"
-    if len(first.fields) == 17 or (orders == {"xyzwxyz"} and in_nanoseconds):
+    named_as_euroc = orders == {"xyzwxyz"} or (not orders and len(first.fields) == 17)
+    if in_nanoseconds and named_as_euroc:
         return "euroc"
     if len(first.fields) != 8:
         raise first.refuse(", or ".join(_LAYOUTS.values()))
@@ -82,11 +83,12 @@ def _recognise(first: Row, table: Table) -> str:
 
 def _column_order(heading: str) -> str | None:
     """The axes that a header names after its stamp, such as xyzxyzw."""
-    names = split(re.sub(r"\s*(\[.*?\]|\(.*?\))", "", heading).lower())[1:8]
-    axes = "".join(name[-1:] for name in names)
-    if sorted(axes) != sorted("xyzxyzw"):
-        return None
-    return "quaternion first" if names[0].startswith("q") else axes
+    names = split(re.sub(r"\s*(\[.*?\]|\(.*?\))", "", heading).lower())
+    for start in range(1, len(names) - 6):
+        axes = "".join(name[-1:] for name in names[start : start + 7])
+        if sorted(axes) == sorted("xyzxyzw"):
+            return "quaternion first" if names[start].startswith("q") else axes
+    return None
 
 
 def _placement(numbers: list[float], format: str) -> list[float]:

@@ -13,6 +13,7 @@ from support import KEEPSAKE, random_images, write_tum
 
 from keepsake_ros.encoder import Encoder
 from keepsake_ros.evaluation import sweep, track
+from keepsake_ros.report.tables import advice_text
 
 
 @pytest.fixture
@@ -233,3 +234,22 @@ def test_a_ray_cluster_gives_identical_results(keepsake, options, tmp_path):
     on_ray = json.loads(subprocess.check_output(command, env=environment, timeout=300))
     assert without_times(on_ray) == without_times(alone)
     assert len(list((tmp_path / "on_ray/tracks").iterdir())) == 3
+
+
+def test_advice_admits_unfilled_budgets_and_unusable_frames(evaluate, tmp_path):
+    folder = write_tum(tmp_path / "walk")
+    (folder / "rgb/3.png").unlink()
+    assert "1 of 12 frames could not be used" in advice_text(evaluate(folder))
+    assert "cannot be compared. At most 2 frames" in advice_text(
+        evaluate(folder, "--gate-max-rate", 1)
+    )
+    shutil.rmtree(folder / "rgb")
+    assert f"{folder}: none of the 12 frames" in evaluate(folder)
+
+
+def test_a_clock_jump_closes_a_chunk_as_it_does_in_replay(evaluate, keepsake, tmp_path):
+    rows = list(robot().serialised())
+    looped = rows + [(stamp + 10**10, *rest) for stamp, *rest in rows]
+    bag = robot().write_mcap(tmp_path / "looped.mcap", rows=looped)
+    replayed = keepsake("replay", bag, "--chunk", 9, "--encoder", "none")
+    assert evaluate(bag, "--chunk", 9)["recordings"][0]["updates"] == replayed["updates"] == 4

@@ -34,6 +34,7 @@ def test_a_played_bag_gives_the_node_the_bank_that_replay_gives(
     graph, keepsake, tmp_path, messages, world, policy
 ):
     bag = messages().write(tmp_path / "run")
+    graph.arguments += ["-r", "image:=front/image_raw"]
     graph.start(world_frame=world, use_sim_time=True, policy=policy, budget=5)
     ticks = graph.listen(Clock, "/clock", qos.POSES)
     subprocess.run(

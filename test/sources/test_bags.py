@@ -163,9 +163,17 @@ def test_a_wrong_world_or_an_unknown_mounting_is_explained(replay, tmp_path):
     assert_is_the_walk(replay(path, "--pose-frame", "optical"))
 
 
-def test_a_folder_of_unrelated_bags_is_not_run_together(replay, tmp_path):
-    for name in ("monday_0.mcap", "tuesday_0.mcap"):
-        robot().write_mcap(tmp_path / name)
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("monday_0", "tuesday_0"),
+        ("run_1", "run_2"),
+        ("2024-05-01-10-00-00_0", "2024-06-09-16-00-00_0"),
+    ],
+)
+def test_a_folder_of_unrelated_bags_is_not_run_together(replay, tmp_path, names):
+    for name in names:
+        robot().write_mcap(tmp_path / f"{name}.mcap")
     assert "holds several recordings" in replay(tmp_path)
 
 
@@ -191,3 +199,39 @@ def test_a_public_ros1_bag_replays(replay, shared):
         10,
         "world",
     )
+
+
+def with_joints_on_tf(messages, neck_moves):
+    """The camera ends up on its usual mounting, and there is no odom to base link."""
+    for index in range(FRAMES):
+        turn = 0.1 * index * neck_moves
+        messages.link(index, "base", "neck", shifted(turn)).link(index, "base", "imu", shifted(2))
+        messages.link(index, "neck", "optical", shifted(0.25 - turn))
+    return messages
+
+
+@pytest.mark.parametrize(
+    ("neck_moves", "child", "offset"), [(False, "base", 0), (True, "base", 0), (False, "imu", 2)]
+)
+def test_odometry_is_used_where_tf_has_only_the_robots_joints(
+    replay, tmp_path, neck_moves, child, offset
+):
+    messages = with_joints_on_tf(
+        Messages().images().poses("/odom", child, shifted(offset)), neck_moves
+    )
+    assert_is_the_walk(replay(messages.write_mcap(tmp_path / "run.mcap")))
+
+
+def test_a_namespaced_tf_topic_is_found(replay, tmp_path):
+    messages = robot()
+    messages.rows = [(s, "/robot1/tf" if t == "/tf" else t, m) for s, t, m in messages.rows]
+    assert_is_the_walk(replay(messages.write_mcap(tmp_path / "run.mcap")))
+
+
+def test_a_localiser_that_starts_late_is_pointed_out(replay, tmp_path):
+    messages = robot().link(-30, "odom", "base", shifted(0))
+    for index in range(8, FRAMES):
+        messages.link(index, "map", "odom", shifted(0))
+    result = replay(messages.write_mcap(tmp_path / "run.mcap"))
+    assert result["dropped"] == {"no_pose": 8}
+    assert "--world-frame odom keeps the frames" in result["notes"][0]

@@ -44,6 +44,7 @@ def images(folder, name):
     folder.mkdir(parents=True)
     for index, pixels in enumerate(PIXELS):
         Image.fromarray(pixels).save(folder / f"{name(index)}.png")
+    Image.fromarray(np.zeros((24, 32), np.uint16)).save(folder / "0.depth.png")
     (folder / "._0.png").write_bytes(b"a Mac was here")
     return folder
 
@@ -60,6 +61,8 @@ def test_a_trajectory_alone_runs_without_an_encoder(keepsake, tmp_path, format, 
     ("name", "format", "poses", "options"),
     [
         (seconds, "tum", 20, []),
+        (lambda index: (START + index * STEP) // 10**6, "tum", 20, []),
+        (lambda index: 20240501120000 + index, "tum", FRAMES, []),
         (lambda index: START + index * STEP, "euroc", 20, []),
         (lambda index: f"frame {index}", "tum", FRAMES, []),
         (lambda index: f"{index:06}", "kitti", FRAMES, []),
@@ -134,3 +137,16 @@ def test_public_trajectories_replay(replay, shared, name, frames):
     result = replay(shared / f"data/trajectories/{name}.txt")
     assert (result["frames_read"], len(result["retained"])) == (frames, 32)
     assert result["dropped"].keys() == {"redundant", "rate_limited"}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# format: timestamp tx ty tz qw qx qy qz\n1.5 0 0 0 1 0 0 0",
+        f"timestamp,px,py,pz,qx,qy,qz,qw{',v' * 9}\n{START},0,0,0,0,0,0,1{',0' * 9}",
+        f"1.5,0,0,0,1,0,0,0{',0' * 9}",
+    ],
+)
+def test_a_layout_that_only_resembles_a_known_one_is_refused(replay, tmp_path, content):
+    (tmp_path / "poses.csv").write_text(content)
+    assert "timestamp tx ty tz qx qy qz qw" in replay(tmp_path / "poses.csv")
