@@ -94,3 +94,8 @@ def slerp(start: Sequence[float], end: Sequence[float], share: float) -> list[fl
         weights = (math.sin(weights[0] * angle), math.sin(weights[1] * angle))
     between = weights[0] * first + math.copysign(weights[1], cosine) * second
     return list(between / math.hypot(*between))
+
+
+def placement_of(pose: Floats) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """The position and quaternion that `pose_matrix` takes."""
+    return tuple(pose[:3, 3].tolist()), tuple(quaternion_of(pose))

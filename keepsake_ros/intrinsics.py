@@ -10,6 +10,8 @@ from keepsake_ros.geometry import Floats
 
 # Stands in where there is neither an image nor intrinsics. Only its aspect matters.
 NOMINAL_SIZE = (640, 480)
+# Shorter focal lengths see over 175 degrees, and come from normalised intrinsics.
+MOST_WIDTH_PER_FOCAL = 50
 
 
 class Intrinsics(NamedTuple):
@@ -52,8 +54,9 @@ def intrinsics_rows(
     absent = ~rows[:, :4].any(axis=1)
     unsized = ~rows[:, 4:].any(axis=1)
     rows[unsized, 4:] = (np.rint(2 * rows[:, 2:4]) if sizes is None else sizes)[unsized]
-    # Shorter focal lengths see over 175 degrees, and come from normalised intrinsics.
-    in_pixels = (rows[:, (0, 1, 4, 5)] >= 1).all(axis=1) & (50 * rows[:, 0] >= rows[:, 4])
+    in_pixels = (rows[:, (0, 1, 4, 5)] >= 1).all(axis=1) & (
+        MOST_WIDTH_PER_FOCAL * rows[:, 0] >= rows[:, 4]
+    )
     valid = absent | in_pixels & (np.abs(rows) < 1e9).all(axis=1)
     if not valid.all():
         raise InputError(

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from transforms3d.euler import euler2mat
 
-from keepsake_ros.geometry import OPTICAL_IN_BODY, Floats, quaternion_of
+from keepsake_ros.geometry import OPTICAL_IN_BODY, Floats, placement_of
 from keepsake_ros.intake.messages import SECOND, CameraImage, LazyImage, Message, Pixels, Transform
 from keepsake_ros.intrinsics import Intrinsics
 
@@ -76,7 +76,7 @@ class Room:
         yield CAMERA
         for index in range(frames):
             stamp_ns, pose = SECOND + index * SECOND // RATE, tour_pose(index / FRAMES)
-            position, quaternion = tuple(pose[:3, 3].tolist()), tuple(quaternion_of(pose))
+            position, quaternion = placement_of(pose)
             yield Transform(stamp_ns, world_frame, "camera", position, quaternion)
             yield CameraImage(stamp_ns, "camera", partial(self._open, pose))
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from tqdm import tqdm
 
@@ -129,9 +130,9 @@ def _details(track: Track, trials: list[dict[str, Any]]) -> dict[str, Any]:
         for rule in trial["rules"].values():
             shown.update(row for example in rule["examples"] for row in example[:2])
     # Time goes on where a looped or reset clock jumps back.
-    steps = torch.from_numpy(track.stamps).diff(prepend=torch.from_numpy(track.stamps[:1]))
+    steps = np.diff(track.stamps, prepend=track.stamps[0])
     return {
-        "seconds": steps.clamp(min=0).cumsum(0).numpy() / SECOND,
+        "seconds": steps.clip(min=0).cumsum() / SECOND,
         "poses": track.poses,
         "offered": track.offered,
         "thumbnails": {

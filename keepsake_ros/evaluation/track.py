@@ -90,7 +90,6 @@ class _Builder:
         self._judge_all, self._encoders, self._thumbnails = plan.judge_all, encoders, thumbnails
         self._gate = Gate(plan.settings)
         self.chunker = Chunker(plan.settings, lambda chunk: self.chunk_sizes.append(len(chunk)))
-        self._last_ns = 0
         self.rows: list[tuple[object, ...]] = []
         self.offered: list[int] = []
         self.chunk_sizes: list[int] = []
@@ -99,9 +98,6 @@ class _Builder:
     def add(self, chunk: list[PosedFrame]) -> None:
         (frame,) = chunk
         height, width, _ = frame.pixels.shape
-        if frame.stamp_ns < self._last_ns:
-            self.chunker.close()
-        self._last_ns = frame.stamp_ns
         self.chunker.advance(frame.stamp_ns)
         image = LazyImage(width, height, lambda: frame.pixels)
         outcome = self._gate.screen(frame.stamp_ns, frame.pose, image)

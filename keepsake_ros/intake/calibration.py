@@ -3,7 +3,7 @@
 from typing import Any
 
 from keepsake_ros.intake.messages import SECOND, LazyImage
-from keepsake_ros.intrinsics import Intrinsics
+from keepsake_ros.intrinsics import MOST_WIDTH_PER_FOCAL, Intrinsics
 
 UNCALIBRATED = Intrinsics(0, 0, 0, 0)
 # CameraInfo travels beside its image and may come second.
@@ -24,9 +24,8 @@ def from_camera_info(info: Any) -> Intrinsics:
             (float(cy) - roi.y_offset) / down,
             *(size if all(size) else (0, 0)),
         )
-        if min(camera[:2]) >= max(camera.width / 50, 1) and all(
-            abs(value) < 1e9 for value in camera
-        ):
+        in_pixels = min(camera[:2]) >= max(camera.width / MOST_WIDTH_PER_FOCAL, 1)
+        if in_pixels and all(abs(value) < 1e9 for value in camera):
             return camera
     return UNCALIBRATED
 

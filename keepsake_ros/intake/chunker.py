@@ -1,5 +1,6 @@
 """Groups camera frames into updates, by count or by stamp and never by load."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -23,16 +24,16 @@ class PosedFrame(NamedTuple):
 class Chunker:
     def __init__(self, settings: CameraSettings, emit: Callable[[list[PosedFrame]], None]) -> None:
         self._most = settings.chunk or _MOST_FRAMES_PER_SPAN
-        self._span_ns = None if settings.chunk else round(settings.chunk_span * SECOND)
+        self._span_ns = math.inf if settings.chunk else round(settings.chunk_span * SECOND)
         self._emit = emit
+        self._last_ns = 0
         self.frames: list[PosedFrame] = []
 
     def advance(self, stamp_ns: int) -> None:
         """Takes every image's stamp, so that a chunk closes even if the gate skips the rest."""
-        if self.frames and self._span_ns is not None:
-            elapsed = stamp_ns - self.frames[0].stamp_ns
-            if not 0 <= elapsed < self._span_ns:
-                self.close()
+        jumped_back, self._last_ns = stamp_ns < self._last_ns, stamp_ns
+        if self.frames and (jumped_back or stamp_ns - self.frames[0].stamp_ns >= self._span_ns):
+            self.close()
 
     def add(self, frame: PosedFrame) -> None:
         self.frames.append(frame)

@@ -12,7 +12,7 @@ import yaml
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.frames import check_image_size
-from keepsake_ros.geometry import checked_poses, quaternion_of
+from keepsake_ros.geometry import checked_poses, placement_of
 from keepsake_ros.intake.images import open_compressed
 from keepsake_ros.intake.messages import (
     NO_IMAGE,
@@ -53,7 +53,7 @@ def open_tum(folder: Path, options: SourceOptions) -> Recording:
         if len(row.fields) < 2:
             raise row.refuse("'timestamp filename'")
         # A name may have spaces in it.
-        name = row.text.partition(row.fields[0])[2].strip('",; 	')
+        name = row.text.partition(row.fields[0])[2].strip('",; \t')
         listed.append((row.stamp_ns(), folder / name))
     listed.sort()
     files = [folder / "rgb.txt", *(file for _, file in listed)]
@@ -155,7 +155,7 @@ def _euroc_camera(path: Path) -> tuple[Transform, Intrinsics]:
         fx, fy, cx, cy = map(float, sensor["intrinsics"])
     except (yaml.YAMLError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} should hold a camera's T_BS and intrinsics: {error!r}") from None
-    placement = tuple(pose[:3, 3].tolist()), tuple(quaternion_of(pose))
+    placement = placement_of(pose)
     return Transform(0, "body", CAMERA_FRAME, *placement, static=True), Intrinsics(fx, fy, cx, cy)
 
 

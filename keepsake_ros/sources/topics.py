@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from keepsake_ros.errors import InputError, TransformError
-from keepsake_ros.geometry import quaternion_of
+from keepsake_ros.geometry import placement_of
 from keepsake_ros.intake.images import from_image, is_depth
 from keepsake_ros.intake.messages import Transform, camera_info_beside, from_pose
 from keepsake_ros.intake.poses import POSE_TOPIC_FRAME
@@ -103,7 +103,7 @@ def _mount(tree: TransformHistory, tracked: str, camera: str) -> Transform:
     with suppress(TransformError):
         if not tree.moves(tracked, camera):
             pose = tree.lookup(tracked, camera, None)
-            placement = tuple(pose[:3, 3].tolist()), tuple(quaternion_of(pose))
+            placement = placement_of(pose)
             return Transform(0, POSE_TOPIC_FRAME, camera, *placement, static=True)
     raise InputError(
         f"the poses track {tracked!r}, but tf does not fix the camera {camera!r} to that. If they "
