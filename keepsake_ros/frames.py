@@ -27,7 +27,7 @@ class Frames:
     poses: Floats
     intrinsics: Floats
     stamps: NDArray[np.int64]
-    origins: Sequence[Origin]
+    generations: list[int]
     images: list[torch.Tensor] | None
     tensors: dict[str, list[torch.Tensor | None]]
 
@@ -39,6 +39,7 @@ class Frames:
         intrinsics: ArrayLike | None,
         stamps: ArrayLike | None,
         origin: Origin | Sequence[Origin],
+        generations: ArrayLike | None,
         tensors: NamedTensors | None,
         fov_deg: float,
     ) -> "Frames":
@@ -48,14 +49,11 @@ class Frames:
         sizes = None if pixels is None else np.array([image.shape[1::-1] for image in pixels])
         cameras = None if intrinsics is None else as_floats(intrinsics, "intrinsics")
         times = np.zeros(count, np.int64) if stamps is None else as_integers(stamps, "stamps (ns)")
-        origins = [origin] * count if isinstance(origin, str) else origin
         _require_count(times, count, "stamps")
-        _require_count(origins, count, "origins")
-        if unknown := [each for each in origins if each not in _ORIGINS]:
-            raise InputError(f"origin should be 'observed' or 'generated', not {unknown[0]!r}")
+        steps = _checked_generations(origin, generations, count)
         rows = intrinsics_rows(cameras, count, sizes, fov_deg)
         named = {} if tensors is None else _checked_tensors(tensors, count)
-        return cls(matrices, rows, times, origins, pixels, named)
+        return cls(matrices, rows, times, steps, pixels, named)
 
     def keyframe(self, index: int, id: int, device: torch.device) -> Keyframe:
         # A view would keep its whole chunk alive after the others were evicted.
@@ -68,7 +66,7 @@ class Frames:
         return Keyframe(
             id,
             int(self.stamps[index]),
-            self.origins[index],
+            self.generations[index],
             pose,
             Intrinsics.from_row(self.intrinsics[index]),
             None if self.images is None else own(self.images[index]),
@@ -99,6 +97,28 @@ def check_image_size(width: int, height: int) -> None:
         raise InputError(
             f"an image should be 1 to {limits.MAX_IMAGE_SIDE} pixels a side, not {width}x{height}"
         )
+
+
+def check_origin(origin: object) -> None:
+    if origin not in _ORIGINS:
+        raise InputError(f"origin should be 'observed' or 'generated', not {origin!r}")
+
+
+def _checked_generations(
+    origin: Origin | Sequence[Origin], generations: ArrayLike | None, count: int
+) -> list[int]:
+    origins = [origin] * count if isinstance(origin, str) else origin
+    _require_count(origins, count, "origins")
+    for each in [origin] if isinstance(origin, str) else origins:
+        check_origin(each)
+    if generations is None:
+        return [int(each == "generated") for each in origins]
+    given = as_integers(generations, "generations")
+    _require_count(given, count, "generations")
+    if not ((given >= 0) & (given < 2**32)).all():
+        raise InputError("generations should be from 0 to 2^32 - 1")
+    pairs = zip(origins, given.tolist(), strict=True)
+    return [max(steps, 1) if each == "generated" else 0 for each, steps in pairs]
 
 
 def _require_count(values: Any, count: int, name: str) -> None:

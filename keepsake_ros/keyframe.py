@@ -18,11 +18,16 @@ class Keyframe:
 
     id: int
     stamp_ns: int
-    origin: Origin
+    # 0 for an observed frame. A generated one is one more than the keyframes it was made from.
+    generation: int
     pose: Floats
     intrinsics: Intrinsics
     image: torch.Tensor | None
     tensors: Mapping[str, torch.Tensor]
+
+    @property
+    def origin(self) -> Origin:
+        return "generated" if self.generation else "observed"
 
     @property
     def nbytes(self) -> int:

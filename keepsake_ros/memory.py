@@ -16,6 +16,7 @@ from keepsake_ros.errors import InputError, MemoryFullError
 from keepsake_ros.frames import Frames, NamedTensors, PerFrame, unit_features
 from keepsake_ros.keyframe import Keyframe, Origin
 from keepsake_ros.policies import POLICIES, Pool
+from keepsake_ros.policies.shares import select_with_share
 from keepsake_ros.retrieval import retrieve
 from keepsake_ros.retrieval.hits import Hits
 from keepsake_ros.settings import MemorySettings
@@ -85,33 +86,15 @@ class Memory:
         intrinsics: ArrayLike | None = None,
         stamps: ArrayLike | None = None,
         origin: Origin | Sequence[Origin] = "observed",
+        generations: ArrayLike | None = None,
         tensors: NamedTensors | None = None,
     ) -> Change:
         """Considers all the frames as one update. If it raises, the memory is as it was."""
-        fov_deg = self.settings.fov_deg
-        frames = Frames.checked(poses, images, intrinsics, stamps, origin, tensors, fov_deg)
+        frames = Frames.checked(
+            poses, images, intrinsics, stamps, origin, generations, tensors, self.settings.fov_deg
+        )
         with self._updating, full_precision(self.device):
-            old = self.bank
-            ids = list(range(old.next_id, old.next_id + len(frames.poses)))
-            pool = self._pool(ids, frames, features)
-            rows, why, state = self._policy.select(pool)
-            stored = pool.stored
-            keyframes = tuple(
-                old.keyframes[row]
-                if row < stored
-                else frames.keyframe(row - stored, pool.ids[row], self.device)
-                for row in rows
-            )
-            index = torch.from_numpy(np.array(rows)).to(self.device)
-            kept_features = None if pool.features is None else pool.features.index_select(0, index)
-            kept_poses = pool.poses.index_select(0, index)
-            bank = Bank(old.version + 1, ids[-1] + 1, keyframes, kept_poses, kept_features, state)
-            if self.settings.policy == "unbounded":
-                self._check_room(bank)
-            self.bank = bank
-        kept = {keyframe.id for keyframe in keyframes}
-        evicted = [id for id in pool.ids[:stored] if id not in kept]
-        return Change(ids, [id for id in ids if id in kept], evicted, bank.version, pool.ids, why)
+            return self._keep(self._with_new(self._pool(), frames, features), frames)
 
     def retrieve(
         self,
@@ -121,10 +104,66 @@ class Memory:
         *,
         intrinsics: ArrayLike | None = None,
         exclude: Iterable[int] | None = None,
+        origin: Origin | None = None,
         joint: bool = False,
     ) -> Hits:
         """The k best keyframes for each pose. Without intrinsics, the newest keyframe's apply."""
-        return retrieve(self.bank, self.settings, poses, k, rule, intrinsics, exclude, joint)
+        bank, settings = self.bank, self.settings
+        return retrieve(bank, settings, poses, k, rule, intrinsics, exclude, origin, joint)
+
+    def branch(self, budget: int | None = None) -> "Branch":
+        """A copy for a rollout. It shares the keyframes of now, and never changes this memory."""
+        return Branch(self, self.settings.budget if budget is None else budget)
+
+    def _pool(self) -> Pool:
+        bank = self.bank
+        return Pool(
+            self.ids,
+            bank.poses,
+            bank.features,
+            self.settings.budget,
+            [keyframe.generation for keyframe in bank.keyframes],
+            len(bank.keyframes),
+            bank.policy_state,
+        )
+
+    def _with_new(self, pool: Pool, frames: Frames, features: ArrayLike | None) -> Pool:
+        count, first, old = len(frames.poses), self.bank.next_id, pool.features
+        if features is None and frames.images is not None and (encoder := self.load_encoder()):
+            features = encoder(frames.images)
+        new = None if features is None else unit_features(features, count, self.device)
+        if pool.ids and _describe(old) != _describe(new):
+            raise InputError(
+                f"the stored keyframes have {_describe(old)}, but these frames have "
+                f"{_describe(new)}: one memory takes one kind"
+            )
+        return pool._replace(
+            ids=[*pool.ids, *range(first, first + count)],
+            poses=torch.cat([pool.poses, torch.from_numpy(frames.poses).to(self.device)]),
+            features=new if old is None or new is None else torch.cat([old, new]),
+            generations=[*pool.generations, *frames.generations],
+        )
+
+    def _keep(self, pool: Pool, frames: Frames | None = None) -> Change:
+        """Makes the policy's choice from the pool the next bank."""
+        old, stored = self.bank, pool.stored
+        rows, why, state = select_with_share(self._policy, pool, self.settings.observed_share)
+        keyframes = tuple(
+            frames.keyframe(row - stored, pool.ids[row], self.device)
+            if frames and row >= stored
+            else old.keyframes[row]
+            for row in rows
+        )
+        index = torch.from_numpy(np.array(rows)).to(self.device)
+        features = None if pool.features is None else pool.features.index_select(0, index)
+        poses, ids = pool.poses.index_select(0, index), pool.ids[stored:]
+        bank = Bank(old.version + 1, old.next_id + len(ids), keyframes, poses, features, state)
+        if self.settings.policy == "unbounded":
+            self._check_room(bank)
+        self.bank = bank
+        kept = {keyframe.id for keyframe in keyframes}
+        evicted = [id for id in pool.ids[:stored] if id not in kept]
+        return Change(ids, [id for id in ids if id in kept], evicted, bank.version, pool.ids, why)
 
     def _check_room(self, bank: Bank) -> None:
         if bank.nbytes > self.settings.unbounded_limit_mb * 1e6:
@@ -133,23 +172,38 @@ class Memory:
                 f"unbounded_limit_mb from {self.settings.unbounded_limit_mb:g}, or change policy"
             )
 
-    def _pool(self, ids: list[int], frames: Frames, features: ArrayLike | None) -> Pool:
-        if features is None and frames.images is not None and (encoder := self.load_encoder()):
-            features = encoder(frames.images)
-        new = None if features is None else unit_features(features, len(ids), self.device)
-        old = self.bank.features
-        if self.bank.keyframes and _describe(old) != _describe(new):
-            raise InputError(
-                f"the stored keyframes have {_describe(old)}, but these frames have "
-                f"{_describe(new)}: one memory takes one kind"
-            )
-        return Pool(
-            self.ids + ids,
-            torch.cat([self.bank.poses, torch.from_numpy(frames.poses).to(self.device)]),
-            new if old is None or new is None else torch.cat([old, new]),
-            len(self),
-            self.bank.policy_state,
-        )
+
+class Branch(Memory):
+    """Its new ids mean nothing to its parent. A `with` block discards it at the end."""
+
+    def __init__(self, parent: Memory, budget: int) -> None:
+        super().__init__(parent.settings, budget=budget)
+        self._parent: Memory | None = parent
+        self.bank = parent.bank
+        if len(self) > self.settings.budget:
+            with full_precision(self.device):
+                self._keep(self._pool())
+
+    def load_encoder(self) -> Encoder | None:
+        if self.encoder is None and self._parent is not None:
+            self.encoder = self._parent.encoder or self._parent.load_encoder()
+        return self.encoder
+
+    def discard(self) -> None:
+        """Frees its keyframes. It then finds nothing, and takes no more frames."""
+        self._parent = None
+        self.bank = Bank.empty(self.device)
+
+    def _keep(self, pool: Pool, frames: Frames | None = None) -> Change:
+        if self._parent is None:
+            raise InputError("this branch has been discarded")
+        return super()._keep(pool, frames)
+
+    def __enter__(self) -> "Branch":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.discard()
 
 
 def _describe(features: torch.Tensor | None) -> str:

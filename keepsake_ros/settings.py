@@ -76,6 +76,9 @@ class MemorySettings(Schema):
     policy: Literal[MainPolicy, Ablation] = _option(
         "keepsake", "What decides which keyframes stay."
     )
+    observed_share: float = _number(
+        0.5, 0, 1, "The share of the budget that observed frames keep against generated ones."
+    )
     device: str = _option("auto", "Where keyframes and the encoder live: auto, cpu, cuda, cuda:N.")
 
     pose_weight: float = _number(0.65, 0, 1, "The share of pose in the affinity (alpha).")
@@ -168,6 +171,7 @@ class NodeSettings(Schema):
     stall_timeout: float = _number(
         1.0, 0.05, 3600, "Seconds without an image after which the open chunk closes."
     )
+    max_branches: int = _number(4, 0, 256, "The most branches that are open at once.")
     queue_frames: int = _number(256, 1, 65536, "The most frames that wait for the encoder.")
 
 

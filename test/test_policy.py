@@ -14,7 +14,7 @@ from keepsake_ros.policies.keepsake import Keepsake
 
 def priorities(poses, features, settings, device="cpu"):
     unit = None if features is None else unit_features(features, len(poses), device)
-    pool = Pool(list(range(len(poses))), torch.from_numpy(poses).to(device), unit)
+    pool = Pool(list(range(len(poses))), torch.from_numpy(poses).to(device), unit, settings.budget)
     policy = Keepsake(settings)
     return policy.priorities(policy.affinity(pool)).cpu().numpy()
 

@@ -6,8 +6,7 @@ import numpy as np
 import torch
 
 from keepsake_ros.policies.distance import pose_distance
-from keepsake_ros.policies.pool import Pool, Selection, keep_all
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 
 APPEARANCE_WEIGHT = 0.25
 POSE_WEIGHT = 0.5
@@ -23,25 +22,23 @@ class Archive(NamedTuple):
     features: torch.Tensor | None
 
 
-class KCenter:
-    def __init__(self, settings: MemorySettings) -> None:
-        self._budget = settings.budget
-
+class KCenter(Policy):
     def select(self, pool: Pool) -> Selection:
         archive = _extended(pool)
-        if len(pool.ids) <= self._budget:
+        if len(pool.ids) <= pool.budget:
             return keep_all(pool, archive)
         cost = pose_distance(pool.poses, archive.poses).neg_().expm1_().mul_(-POSE_WEIGHT)
         if pool.features is not None and archive.features is not None:
             cost.add_(1 - pool.features @ archive.features.T, alpha=APPEARANCE_WEIGHT)
         # Each step depends on the last, so the loop is quickest on the host.
         costs = cost.cpu().numpy()
-        rows = [len(pool.ids) - 1]
+        rows = pool.protected()
         taken = np.zeros(len(pool.ids))
-        cover = costs[-1].copy()
-        while len(rows) < self._budget:
-            taken[rows[-1]] = np.inf
+        taken[rows] = np.inf
+        cover = costs[rows].min(0)
+        while len(rows) < pool.budget:
             rows.append(int((costs[:, cover.argmax()] + taken).argmin()))
+            taken[rows[-1]] = np.inf
             np.minimum(cover, costs[rows[-1]], out=cover)
 
         def why(row: int) -> str:
@@ -54,7 +51,7 @@ class KCenter:
 def _extended(pool: Pool) -> Archive:
     none = None if pool.features is None else pool.features[:0]
     stride, poses, features = pool.state or Archive(ARCHIVE_STRIDE, pool.poses[:0], none)
-    new = slice(pool.stored + -pool.ids[pool.stored] % stride, None, stride)
+    new = [row for row in range(pool.stored, len(pool.ids)) if not pool.ids[row] % stride]
     poses = torch.cat([poses, pool.poses[new]])
     if features is not None and pool.features is not None:
         features = torch.cat([features, pool.features[new]])

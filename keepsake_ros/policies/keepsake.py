@@ -6,11 +6,11 @@ import torch
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.policies.distance import pose_distance
-from keepsake_ros.policies.pool import Pool, Selection, keep_all
+from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 from keepsake_ros.settings import MemorySettings
 
 
-class Keepsake:
+class Keepsake(Policy):
     def __init__(self, settings: MemorySettings, **ablation: float) -> None:
         self.settings = settings.replace(**ablation)
 
@@ -19,16 +19,14 @@ class Keepsake:
         settings = self.settings
         if settings.pose_weight == 0 and pool.features is None:
             raise InputError("a policy that weighs appearance alone needs images or features")
-        surplus = len(pool.ids) - settings.budget
+        surplus = len(pool.ids) - pool.budget
         if surplus <= 0:
             return keep_all(pool)
         affinity = self.affinity(pool)
         priority = self.priorities(affinity)
-        # Pins are only the highest priorities, so they cannot exceed the budget.
-        if settings.protect_newest:
-            priority[-1] = torch.finfo(priority.dtype).max
-        if settings.pin_first:
-            priority[0] = math.inf
+        priority[pool.protected(first=settings.pin_first, newest=settings.protect_newest)] = (
+            math.inf
+        )
 
         def why(row: int) -> str:
             substitutes = int((affinity[row] >= settings.substitute_threshold).sum())

@@ -7,29 +7,25 @@ import torch
 
 from keepsake_ros.geometry import Floats
 from keepsake_ros.policies.distance import pose_distance, separation
-from keepsake_ros.policies.pool import Pool, Selection, keep_all
+from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 from keepsake_ros.retrieval.level_views import yaw_and_pitch, z_up
-from keepsake_ros.settings import MemorySettings
 
 GEOMETRY_WEIGHT = 0.65
 # Under MemCam, views this far apart in metres, yaw or pitch have nothing in common.
 _MEMCAM_REACH = (100.0, math.radians(90), math.radians(60))
 
 
-class MarginalCoverage:
-    def __init__(self, settings: MemorySettings) -> None:
-        self.settings = settings
-
+class MarginalCoverage(Policy):
     def select(self, pool: Pool) -> Selection:
-        count, budget = len(pool.ids), self.settings.budget
+        count, budget = len(pool.ids), pool.budget
         if count <= budget:
             return keep_all(pool)
         kernel = self._kernel(pool)
         log_miss, odds = np.log1p(-kernel), kernel / (1 - kernel)
         log_uncovered = log_miss.sum(1)
-        # Infinite for frames that are pinned or gone. At a budget of 1, the newest goes last.
+        # Infinite for frames that are pinned or gone.
         barred = np.zeros(count)
-        barred[0], barred[-1] = np.inf, np.finfo(float).max
+        barred[pool.protected(first=True)] = np.inf
         gone = set()
         for _ in range(count - budget):
             # Each frame's loss, up to a common factor that would underflow.

@@ -1,9 +1,11 @@
 """What a policy sees, and what it answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import torch
+
+from keepsake_ros.settings import MemorySettings
 
 
 class Pool(NamedTuple):
@@ -14,10 +16,33 @@ class Pool(NamedTuple):
     poses: torch.Tensor
     # float32 of unit length, or None when running on poses alone.
     features: torch.Tensor | None
-    # The number of rows that come from the bank.
+    budget: int
+    # Per row: 0 for an observed frame, else how many generations lie between it and one.
+    generations: Sequence[int] = ()
+    # The number of rows that come from the bank. It may be all of them.
     stored: int = 0
     # What the policy's last selection carried over.
     state: Any = None
+    # Rows that must stay: at most the budget.
+    pinned: Sequence[int] = ()
+
+    def protected(self, *, first: bool = False, newest: bool = True) -> list[int]:
+        """The pinned rows, then the first and the newest as far as the budget goes."""
+        rows = [*self.pinned, *[0] * first, *[len(self.ids) - 1] * newest]
+        return list(dict.fromkeys(rows))[: self.budget]
+
+    def among(self, rows: list[int], budget: int, state: Any) -> "Pool":
+        """Those rows alone, for a state that has already seen them."""
+        return Pool(
+            [self.ids[row] for row in rows],
+            self.poses[rows],
+            None if self.features is None else self.features[rows],
+            budget,
+            [self.generations[row] for row in rows],
+            len(rows),
+            state,
+            [index for index, row in enumerate(rows) if row in self.pinned],
+        )
 
 
 class Selection(NamedTuple):
@@ -30,6 +55,11 @@ class Selection(NamedTuple):
 
 
 class Policy(Protocol):
+    settings: MemorySettings
+
+    def __init__(self, settings: MemorySettings) -> None:
+        self.settings = settings
+
     def select(self, pool: Pool) -> Selection: ...
 
 

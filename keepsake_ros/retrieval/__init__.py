@@ -11,8 +11,10 @@ from keepsake_ros.arrays import ArrayLike, as_floats, as_integers
 from keepsake_ros.bank import Bank
 from keepsake_ros.device import full_precision
 from keepsake_ros.errors import InputError
+from keepsake_ros.frames import check_origin
 from keepsake_ros.geometry import checked_poses
 from keepsake_ros.intrinsics import intrinsics_rows
+from keepsake_ros.keyframe import Origin
 from keepsake_ros.retrieval.frustum import Frustum
 from keepsake_ros.retrieval.hits import Hits
 from keepsake_ros.retrieval.memcam import MemCam
@@ -38,6 +40,7 @@ def retrieve(
     rule: str | None,
     intrinsics: ArrayLike | None,
     exclude: Iterable[int] | None,
+    origin: Origin | None,
     joint: bool,
 ) -> Hits:
     rule = settings.rule if rule is None else rule
@@ -53,9 +56,7 @@ def retrieve(
         given = as_floats(intrinsics, "intrinsics")
         cameras = intrinsics_rows(given, len(targets), None, settings.fov_deg)
     device = bank.poses.device
-    excluded = None
-    if exclude is not None:
-        excluded = torch.from_numpy(np.isin(bank.ids, as_integers(exclude, "exclude"))).to(device)
+    excluded = _excluded(bank, exclude, origin)
 
     if not bank.keyframes:
         none = np.empty((len(targets), 0), np.int64)
@@ -75,3 +76,15 @@ def retrieve(
         parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     )
     return Hits.of(bank, rows, scores, found, k)
+
+
+def _excluded(
+    bank: Bank, exclude: Iterable[int] | None, origin: Origin | None
+) -> torch.Tensor | None:
+    if exclude is None and origin is None:
+        return None
+    flags = np.isin(bank.ids, as_integers(() if exclude is None else exclude, "exclude"))
+    if origin is not None:
+        check_origin(origin)
+        flags |= np.array([keyframe.origin != origin for keyframe in bank.keyframes], bool)
+    return torch.from_numpy(flags).to(bank.poses.device)
