@@ -1,0 +1,69 @@
+"""The memory in MemCam's terms: its c2w matrices, frame indices and (1,3,T,H,W) video."""
+
+import numpy as np
+import torch
+
+from keepsake_ros.arrays import ArrayLike, as_floats
+from keepsake_ros.geometry import OPTICAL_IN_BODY, Floats, checked_poses
+from keepsake_ros.hosts import as_rgb, checked_video, preset
+from keepsake_ros.keyframe import Origin
+from keepsake_ros.limits import MAX_FRAMES_PER_UPDATE
+from keepsake_ros.memory import Change, Memory
+
+# The last latent of a section already shows these frames to the next, so they are not retrieved.
+ANCHOR_FRAMES = 4
+
+
+def optical_poses(c2ws: ArrayLike) -> Floats:
+    """Keepsake's poses, with z up, from MemCam's matrices, which are already in metres."""
+    poses = checked_poses(as_floats(c2ws, "c2ws"), MAX_FRAMES_PER_UPDATE)
+    # Unreal's y points right, so it is mirrored. Mirroring z in the rotation alone gives pitch the
+    # sign that the host's overlap test reads. Neither changes a distance or an angle between poses.
+    mirror = np.diag([1.0, -1, -1])
+    poses[:, :3, :3] = mirror @ poses[:, :3, :3] @ mirror
+    poses[:, 1, 3] *= -1
+    return poses @ OPTICAL_IN_BODY
+
+
+class MemCamMemory:
+    """Stands in for the pipeline's dictionary of frames. A keyframe's id is its frame index."""
+
+    def __init__(self, c2w: ArrayLike, image: ArrayLike, **overrides: object) -> None:
+        """Starts a video from its given first frame. Keywords change the preset."""
+        self.memory = Memory(preset("memcam", overrides))
+        self._size: tuple[int | str, ...] = ("H", "W")
+        self._update(c2w, image, "observed")
+
+    def add(self, c2ws: ArrayLike, frames: ArrayLike) -> Change:
+        """A section's new frames, from -1 to 1, without the one it shares with the last section."""
+        return self._update(c2ws, frames, "generated")
+
+    def retrieve(self, c2ws: ArrayLike) -> list[int | None]:
+        """A frame index for each target, or None for each when there are no candidates."""
+        anchor_start = self.memory.bank.next_id - ANCHOR_FRAMES
+        anchor = range(anchor_start, anchor_start + ANCHOR_FRAMES)
+        hits = self.memory.retrieve(optical_poses(c2ws), exclude=anchor)
+        # The host takes an overlap of zero too, and its first candidate wins that tie.
+        oldest = next((id for id in self.memory.ids if id < anchor_start), None)
+        return [
+            int(id) if found else oldest
+            for id, found in zip(hits.ids[:, 0], hits.found[:, 0], strict=True)
+        ]
+
+    def frame(self, index: int) -> torch.Tensor:
+        """(1,3,1,H,W) as it was given: a retained frame, or the newest. Do not write to it."""
+        if index == self.memory.bank.next_id - 1:
+            return self._newest
+        return self.memory[index].tensors["frame"][None, :, None]
+
+    def _update(self, c2ws: ArrayLike, frames: ArrayLike, origin: Origin) -> Change:
+        poses = optical_poses(c2ws)
+        video = checked_video(frames, "frames", (1, 3, len(poses), *self._size))
+        by_frame = video[0].transpose(0, 1)
+        change = self.memory.update(
+            poses, as_rgb(by_frame, -1, 1), origin=origin, tensors={"frame": by_frame}
+        )
+        self._size = tuple(video.shape[3:])
+        # The next section starts from this frame, whether or not the policy keeps it.
+        self._newest = video[:, :, -1:].to(self.memory.device, copy=True)
+        return change
