@@ -25,13 +25,14 @@ if(TARGET ${converters})
   endif()
 endif()
 
+file(GLOB executables scripts/keepsake*)
 if(KEEPSAKE_INSTALL_PYTHON)
   # ament_python_install_package would clash with rosidl's target of the same name.
   ament_get_python_install_dir(python_dir)
   install(DIRECTORY keepsake_ros DESTINATION "${python_dir}" PATTERN __pycache__ EXCLUDE)
-  install(PROGRAMS scripts/keepsake scripts/keepsake_node DESTINATION bin)
+  install(PROGRAMS ${executables} DESTINATION bin)
 endif()
-install(PROGRAMS scripts/keepsake scripts/keepsake_node DESTINATION lib/${PROJECT_NAME})
+install(PROGRAMS ${executables} DESTINATION lib/${PROJECT_NAME})
 install(DIRECTORY cmake config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
 
 ament_export_dependencies(rosidl_default_runtime)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import rclpy
 
-from keepsake_ros.demo.room import camera_pose
+from keepsake_ros.geometry import camera_pose
 from keepsake_ros.msg import Frame, FrameChunk, Query, Status
 from keepsake_ros.ros.convert import image_message, pose_message
 from keepsake_ros.srv import AddFrames, Retrieve

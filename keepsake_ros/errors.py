@@ -1,5 +1,7 @@
 """Errors whose message is meant for the user."""
 
+import traceback
+
 
 class KeepsakeError(Exception):
     """The base of every error that Keepsake raises on purpose."""
@@ -21,9 +23,22 @@ class NotStoredError(KeepsakeError, LookupError):
     """The keyframe that was asked for is not in the memory."""
 
 
+class UnreachableError(KeepsakeError, TimeoutError):
+    """A node did not answer in time."""
+
+
 class TransformError(KeepsakeError):
     """The transform history cannot relate two frames at a stamp."""
 
     def __init__(self, message: str, *, may_arrive: bool) -> None:
         super().__init__(message)
         self.may_arrive = may_arrive
+
+
+def for_the_log(error: BaseException) -> str:
+    """Our own errors explain themselves. Any other needs its traceback."""
+    return (
+        str(error)
+        if isinstance(error, KeepsakeError)
+        else "".join(traceback.format_exception(error))
+    )

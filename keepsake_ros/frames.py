@@ -38,14 +38,14 @@ class Frames:
         images: PerFrame | None,
         intrinsics: ArrayLike | None,
         stamps: ArrayLike | None,
-        origin: Origin | Sequence[Origin],
-        generations: ArrayLike | None,
-        tensors: NamedTensors | None,
-        fov_deg: float,
+        origin: Origin | Sequence[Origin] = "observed",
+        generations: ArrayLike | None = None,
+        tensors: NamedTensors | None = None,
+        fov_deg: float | None = None,
     ) -> "Frames":
         matrices = checked_poses(as_floats(poses, "poses"), limits.MAX_FRAMES_PER_UPDATE)
         count = len(matrices)
-        pixels = None if images is None else _checked_images(images, count)
+        pixels = None if images is None else checked_images(images, count)
         sizes = None if pixels is None else np.array([image.shape[1::-1] for image in pixels])
         cameras = None if intrinsics is None else as_floats(intrinsics, "intrinsics")
         times = np.zeros(count, np.int64) if stamps is None else as_integers(stamps, "stamps (ns)")
@@ -130,7 +130,7 @@ def _require_count(values: Any, count: int, name: str) -> None:
         raise InputError(f"there are {count} poses but {found} {name}")
 
 
-def _checked_images(images: Any, count: int) -> list[torch.Tensor]:
+def checked_images(images: Any, count: int) -> list[torch.Tensor]:
     if getattr(images, "ndim", 4) != 4:
         raise InputError(f"images should have shape (N, H, W, 3), not {tuple(images.shape)}")
     _require_count(images, count, "images")

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from transforms3d.euler import euler2mat
 from transforms3d.quaternions import mat2quat, quat2mat
 
 from keepsake_ros.errors import InputError
@@ -64,6 +65,13 @@ def pose_matrix(position: Sequence[float], quaternion: Sequence[float]) -> Float
     pose[:3, :3] = quat2mat((w, x, y, z))
     pose[:3, 3] = position
     return pose
+
+
+def camera_pose(position: Sequence[float], yaw: float, pitch: float = 0) -> Floats:
+    """With z up: yaw from +x towards +y, and pitch upwards, in radians."""
+    body = np.eye(4)
+    body[:3, :3], body[:3, 3] = euler2mat(0, -pitch, yaw), position
+    return body @ OPTICAL_IN_BODY
 
 
 def quaternion_of(pose: Floats) -> list[float]:

@@ -37,16 +37,18 @@ class Intrinsics(NamedTuple):
 
 
 def intrinsics_rows(
-    given: Floats | None, count: int, sizes: Floats | None, fov_deg: float
+    given: Floats | None, count: int, sizes: Floats | None, fov_deg: float | None
 ) -> Floats:
     """(count,6) rows of fx, fy, cx, cy, width, height, fitted to images of (count,2) sizes.
 
     `given` is one camera or one per frame: a K matrix, or a row with or without the size.
-    None, or a row of zeros, takes the field of view.
+    None, or a row of zeros, takes the field of view. Without one, it stays zeros.
     """
-    focal = 0.5 / math.tan(math.radians(fov_deg) / 2)
+    focal = 0.5 / math.tan(math.radians(fov_deg) / 2) if fov_deg else 0
     per_pixel = np.array([[focal, focal, 0.5, 0, 1, 0], [0, 0, 0, 0.5, 0, 1]])
     from_fov: Floats = (np.full((count, 2), NOMINAL_SIZE) if sizes is None else sizes) @ per_pixel
+    if fov_deg is None:
+        from_fov[:, :4] = 0
     if given is None:
         return from_fov
 

@@ -91,6 +91,7 @@ class McapLog:
             id=keyframe.id,
             stamp=header.stamp,
             origin=getattr(message, keyframe.origin.upper()),
+            generation=keyframe.generation,
             pose=self._make("geometry_msgs/msg/Pose", position, orientation),
             intrinsics=self._make("keepsake_ros/msg/Intrinsics", *keyframe.intrinsics),
             image=self._make(

@@ -23,7 +23,7 @@ def evenly(items: Sequence[ItemT], most: int) -> list[ItemT]:
 
 
 def blank(width: int, height: int) -> Pixels:
-    return np.full((height, width, 3), BACKGROUND, dtype=np.uint8)
+    return np.tile(np.array(BACKGROUND, np.uint8), (height, width, 1))
 
 
 def write(picture: Pixels, text: str, at: tuple[int, int], colour: Sequence[int] = INK) -> None:
@@ -46,16 +46,27 @@ def tile(image: Pixels | None, label: str, width: int) -> Pixels:
         down, across, _ = small.shape
         left, top = (width - across) // 2, (height - down) // 2
         picture[top : top + down, left : left + across] = small
+    return labelled(picture, label)
+
+
+def labelled(image: Pixels, label: str) -> Pixels:
+    picture = image.copy()
     picture[:18, : 8 * len(label) + 8] = BACKGROUND
     write(picture, label, (3, 13))
     return picture
 
 
-def sheet(tiles: Sequence[Pixels], caption: str, columns: int) -> Pixels:
+def grid(tiles: Sequence[Pixels], columns: int) -> Pixels:
     height, width = (side + _GAP for side in (tiles[0].shape[:2] if tiles else (0, 80)))
-    picture = blank(columns * width, _CAPTION_HEIGHT + math.ceil(len(tiles) / columns) * height)
-    write(picture, caption, (3, 18))
+    picture = blank(columns * width, math.ceil(len(tiles) / columns) * height)
     for index, thumbnail in enumerate(tiles):
-        top, left = _CAPTION_HEIGHT + index // columns * height, index % columns * width
+        top, left = index // columns * height, index % columns * width
         picture[top : top + height - _GAP, left : left + width - _GAP] = thumbnail
     return picture
+
+
+def sheet(tiles: Sequence[Pixels], caption: str, columns: int) -> Pixels:
+    body = grid(tiles, columns)
+    heading = blank(body.shape[1], _CAPTION_HEIGHT)
+    write(heading, caption, (3, 18))
+    return np.vstack([heading, body])

@@ -27,11 +27,11 @@ Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 SchemaT = TypeVar("SchemaT", bound="Schema")
 
 
-def _number(default: float, low: float, high: float, description: str) -> Any:
+def number(default: float, low: float, high: float, description: str) -> Any:
     return Field(default, ge=low, le=high, description=description)
 
 
-def _option(default: object, description: str) -> Any:
+def option(default: object, description: str) -> Any:
     return Field(default, description=description)
 
 
@@ -72,56 +72,54 @@ class Schema(BaseModel):
 class MemorySettings(Schema):
     """The memory"""
 
-    budget: int = _number(32, 1, MAX_BUDGET, "The most keyframes that are kept.")
-    policy: Literal[MainPolicy, Ablation] = _option(
-        "keepsake", "What decides which keyframes stay."
-    )
-    observed_share: float = _number(
+    budget: int = number(32, 1, MAX_BUDGET, "The most keyframes that are kept.")
+    policy: Literal[MainPolicy, Ablation] = option("keepsake", "What decides which keyframes stay.")
+    observed_share: float = number(
         0.5, 0, 1, "The share of the budget that observed frames keep against generated ones."
     )
-    device: str = _option("auto", "Where keyframes and the encoder live: auto, cpu, cuda, cuda:N.")
+    device: str = option("auto", "Where keyframes and the encoder live: auto, cpu, cuda, cuda:N.")
 
-    pose_weight: float = _number(0.65, 0, 1, "The share of pose in the affinity (alpha).")
-    substitute_threshold: float = _number(
+    pose_weight: float = number(0.65, 0, 1, "The share of pose in the affinity (alpha).")
+    substitute_threshold: float = number(
         0.65, 0, 1, "The affinity from which a view is a strong substitute (T)."
     )
-    substitute_saturation: float = _number(
+    substitute_saturation: float = number(
         3.0, 0.001, 1e6, "The number of strong substitutes that makes a view redundant (tau)."
     )
-    redundancy_weight: float = _number(1.0, 0, 1e3, "The weight of that redundancy term.")
-    rarity_weight: float = _number(0.5, 0, 1e3, "The bonus for few substitutes (beta).")
-    uniqueness_weight: float = _number(0.25, 0, 1e3, "The bonus for no close match (lambda).")
-    pin_first: bool = _option(True, "Keep the first frame for good.")
-    protect_newest: bool = _option(True, "Never evict the newest frame of an update.")
-    mce_geometry: Literal["worldmem", "memcam"] = _option(
+    redundancy_weight: float = number(1.0, 0, 1e3, "The weight of that redundancy term.")
+    rarity_weight: float = number(0.5, 0, 1e3, "The bonus for few substitutes (beta).")
+    uniqueness_weight: float = number(0.25, 0, 1e3, "The bonus for no close match (lambda).")
+    pin_first: bool = option(True, "Keep the first frame for good.")
+    protect_newest: bool = option(True, "Never evict the newest frame of an update.")
+    mce_geometry: Literal["worldmem", "memcam"] = option(
         "worldmem", "mce: whose pose kernel to use. MemCam's needs up_axis."
     )
-    threshold_distance: float = _number(0.5, 0, 1e6, "threshold: metres that make a view new.")
-    threshold_angle_deg: float = _number(20.0, 0, 180, "threshold: degrees that make a view new.")
-    unbounded_limit_mb: float = _number(
+    threshold_distance: float = number(0.5, 0, 1e6, "threshold: metres that make a view new.")
+    threshold_angle_deg: float = number(20.0, 0, 180, "threshold: degrees that make a view new.")
+    unbounded_limit_mb: float = number(
         2000.0, 0.001, 1e7, "unbounded: the megabytes at which it takes no more frames."
     )
 
-    encoder: str = _option(
+    encoder: str = option(
         "facebook/dinov2-small", "A DINOv2 model's hub name or folder, or none for poses alone."
     )
-    preprocess: Literal["whole", "crop"] = _option(
+    preprocess: Literal["whole", "crop"] = option(
         "whole", "Encode the whole image, or the centre crop that the model ships with."
     )
-    encoder_size: int = _number(224, 14, 1036, "The longer side of the encoder's input, in pixels.")
-    precision: Literal["auto", "float32", "bfloat16", "float16"] = _option(
+    encoder_size: int = number(224, 14, 1036, "The longer side of the encoder's input, in pixels.")
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = option(
         "auto", "The encoder's arithmetic. auto is half precision where the hardware has it."
     )
 
-    rule: RuleName = _option("frustum", "The retrieval rule for queries that name none.")
-    fov_deg: float = _number(90.0, 1, 170, "The horizontal field of view without intrinsics.")
-    scene_depth: float = _number(
+    rule: RuleName = option("frustum", "The retrieval rule for queries that name none.")
+    fov_deg: float = number(90.0, 1, 170, "The horizontal field of view without intrinsics.")
+    scene_depth: float = number(
         2.0, 0.001, 1e6, "frustum: the typical distance to what the camera sees, in metres."
     )
-    max_range: float = _number(
+    max_range: float = number(
         50.0, 0.001, 1e9, "frustum: keyframes further from a target than this do not see it."
     )
-    up_axis: Axis = _option("z", "memcam and worldmem: the world's up axis.")
+    up_axis: Axis = option("z", "memcam and worldmem: the world's up axis.")
 
 
 class CameraSettings(Schema):
@@ -130,49 +128,52 @@ class CameraSettings(Schema):
     world_frame: str = Field(
         default="map", min_length=1, description="The frame that poses are kept in."
     )
-    camera_frame: str = _option("", "The camera's tf frame. Empty: each image's frame_id.")
-    camera_axes: Literal["optical", "body"] = _option(
+    camera_frame: str = option("", "The camera's tf frame. Empty: each image's frame_id.")
+    camera_axes: Literal["optical", "body"] = option(
         "optical", "That frame's axes: optical (z forward) or body (x forward, z up)."
     )
-    pose_frame: str = _option(
+    pose_frame: str = option(
         "", "The frame that the pose topic tracks. Empty: Odometry's child, else the camera."
     )
-    pose_timeout: float = _number(2.0, 0, 30, "Seconds that an image waits for its pose.")
-    max_pose_gap: float = _number(
+    pose_timeout: float = number(2.0, 0, 30, "Seconds that an image waits for its pose.")
+    max_pose_gap: float = number(
         1.0, 0.001, 3600, "The longest gap between poses to interpolate across, in seconds."
     )
 
-    gate: bool = _option(True, "Skip camera frames that add nothing.")
-    gate_distance: float = _number(0.1, 0, 1e6, "Metres of travel that make a frame new.")
-    gate_angle_deg: float = _number(8.0, 0, 180, "Degrees of rotation that make a frame new.")
-    gate_change: float = _number(0.05, 0, 1, "The changed share of an image that makes it new.")
-    gate_max_rate: float = _number(10.0, 0.01, 1e4, "The most frames per second that pass.")
+    gate: bool = option(True, "Skip camera frames that add nothing.")
+    gate_distance: float = number(0.1, 0, 1e6, "Metres of travel that make a frame new.")
+    gate_angle_deg: float = number(8.0, 0, 180, "Degrees of rotation that make a frame new.")
+    gate_change: float = number(0.05, 0, 1, "The changed share of an image that makes it new.")
+    gate_max_rate: float = number(10.0, 0.01, 1e4, "The most frames per second that pass.")
 
-    chunk: int = _number(
+    chunk: int = number(
         0, 0, MAX_FRAMES_PER_UPDATE, "Camera frames per update. 0: chunk_span decides."
     )
-    chunk_span: float = _number(0.5, 0, 3600, "Seconds of image stamps per update.")
+    chunk_span: float = number(0.5, 0, 3600, "Seconds of image stamps per update.")
 
 
 class ProcessSettings(Schema):
     """The process"""
 
-    threads: int = _number(
-        0, 0, 256, "CPU threads for torch. 0: half of the cores up to 4, or all for evaluate."
+    threads: int = number(
+        0,
+        0,
+        256,
+        "CPU threads for torch. 0: half the cores up to 4. evaluate, simulate: all.",
     )
 
 
 class NodeSettings(Schema):
     """The node"""
 
-    autostart: bool = _option(True, "Configure and activate without a lifecycle manager.")
-    use_camera: bool = _option(True, "Subscribe to a camera. Generator input is always on.")
-    pose_source: Literal["tf", "topic"] = _option("tf", "Take poses from tf or the pose topic.")
-    stall_timeout: float = _number(
+    autostart: bool = option(True, "Configure and activate without a lifecycle manager.")
+    use_camera: bool = option(True, "Subscribe to a camera. Generator input is always on.")
+    pose_source: Literal["tf", "topic"] = option("tf", "Take poses from tf or the pose topic.")
+    stall_timeout: float = number(
         1.0, 0.05, 3600, "Seconds without an image after which the open chunk closes."
     )
-    max_branches: int = _number(4, 0, 256, "The most branches that are open at once.")
-    queue_frames: int = _number(256, 1, 65536, "The most frames that wait for the encoder.")
+    max_branches: int = number(4, 0, 256, "The most branches that are open at once.")
+    queue_frames: int = number(256, 1, 65536, "The most frames that wait for the encoder.")
 
 
 class ReplaySettings(ProcessSettings, CameraSettings, MemorySettings):
@@ -193,9 +194,6 @@ class Settings(NodeSettings, ReplaySettings):
         return cls.parse(_parameters_in(values))
 
 
-SECTIONS = (MemorySettings, CameraSettings, NodeSettings, ProcessSettings)
-
-
 def number_range(field: FieldInfo) -> tuple[Any, Any] | None:
     if field.annotation not in (int, float):
         return None
@@ -207,10 +205,10 @@ def nearest_name(name: str, names: Iterable[str], cutoff: float) -> str | None:
     return next(iter(difflib.get_close_matches(name, list(names), n=1, cutoff=cutoff)), None)
 
 
-def is_meant_for_us(name: str) -> bool:
+def is_meant_for_us(name: str, schema: type[Schema] = Settings) -> bool:
     """Our name, or one slip from it. A /** section also holds other nodes' parameters."""
     name = name.lower().replace("-", "_")
-    for ours in Settings.model_fields:
+    for ours in schema.model_fields:
         shared = sum(
             block.size for block in difflib.SequenceMatcher(None, name, ours).get_matching_blocks()
         )
@@ -221,9 +219,9 @@ def is_meant_for_us(name: str) -> bool:
     return False
 
 
-def ignoring(name: str) -> str:
-    nearest = nearest_name(name, Settings.model_fields, cutoff=0)
-    return f"ignoring the parameter {name!r}, which is not Keepsake's. The nearest is {nearest!r}"
+def ignoring(name: str, schema: type[Schema] = Settings) -> str:
+    nearest = nearest_name(name, schema.model_fields, cutoff=0)
+    return f"ignoring the parameter {name!r}, which is not this node's. The nearest is {nearest!r}"
 
 
 def _parameters_in(document: object) -> dict[str, object]:

@@ -5,6 +5,8 @@ uint8 OBSERVED=1
 int64 id
 builtin_interfaces/Time stamp
 uint8 origin
+# The number of generations between it and an observation.
+uint32 generation
 # Camera to world, with optical axes.
 geometry_msgs/Pose pose
 Intrinsics intrinsics

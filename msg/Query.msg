@@ -14,6 +14,10 @@ string rule
 # worldmem only: choose one set for all the poses together.
 bool joint
 int64[] exclude_ids
+# observed or generated. Empty: either.
+string origin
+# From ~/open_branch. Empty: the memory itself.
+string branch
 
 # Keyframes whose images and tensors the client has. Honoured only if held_instance is the node's.
 int64[] held_ids

@@ -9,8 +9,10 @@ uint8 INACTIVE=3
 uint8 BUSY=4
 # The node failed at a valid request. The memory is unchanged.
 uint8 FAILED=5
-# The unbounded policy has reached unbounded_limit_mb. Nothing was added.
+# The memory has reached unbounded_limit_mb or max_branches. Nothing was added.
 uint8 FULL=6
+# The request names an instance that has ended. Nothing was done.
+uint8 STALE=7
 
 uint8 code
 string message

@@ -16,7 +16,7 @@ from keepsake_ros.ros import qos
 from keepsake_ros.ros.convert import image_message, pose_message
 from keepsake_ros.srv import AddFrames, GetKeyframes, Retrieve
 
-PATIENCE = 90
+PATIENCE = 60
 
 
 class Graph:
@@ -32,7 +32,7 @@ class Graph:
         self._executor.add_node(self.node)
         self._log = folder / f"{self.namespace[1:]}.log"
         self._clients = {}
-        self.process = None
+        self.process, self._others = None, []
         self.statuses = self.listen(DiagnosticArray, "/diagnostics", qos.DIAGNOSTICS)
 
     def start(
@@ -44,16 +44,21 @@ class Graph:
     ):
         """Runs on poses alone, unless an encoder is named or None asks for the default."""
         given = {n: v for n, v in ({"encoder": "none"} | parameters).items() if v is not None}
-        flags = [part for name, value in given.items() for part in ("-p", f"{name}:={value}")]
-        with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                [*command, *self.arguments, *extra, *flags],
-                stdout=log,
-                stderr=log,
-                env=env,
-                cwd=self._log.parent,
-            )
+        self._log.write_text("")
+        self.process = self._spawn([*command, *self.arguments, *extra], given, env)
         return self
+
+    def launch(self, executable, **parameters):
+        """Another of our nodes, which shares the log."""
+        self._others.append(self._spawn([executable, *self.arguments], parameters))
+        return self._others[-1]
+
+    def _spawn(self, command, parameters, env=None):
+        flags = [part for name, value in parameters.items() for part in ("-p", f"{name}:={value}")]
+        with self._log.open("a") as log:
+            return subprocess.Popen(
+                [*command, *flags], stdout=log, stderr=log, env=env, cwd=self._log.parent
+            )
 
     @property
     def log(self):
@@ -64,6 +69,9 @@ class Graph:
         return self.process.wait(PATIENCE)
 
     def close(self):
+        for other in self._others:
+            other.terminate()
+            other.wait(PATIENCE)
         if self.process:
             self.stop()
         self._executor.shutdown()

@@ -8,8 +8,7 @@ import numpy as np
 from PIL import Image
 from transforms3d.quaternions import quat2mat
 
-from keepsake_ros.demo.room import camera_pose
-from keepsake_ros.geometry import quaternion_of
+from keepsake_ros.geometry import camera_pose, quaternion_of
 
 ROOT = Path(__file__).parents[1]
 KEEPSAKE = (sys.executable, "-m", "keepsake_ros")

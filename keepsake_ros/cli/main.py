@@ -6,14 +6,15 @@ import sys
 from contextlib import redirect_stdout
 from typing import NoReturn
 
-from keepsake_ros.cli import bench, demo, evaluate, play, replay, settings
+from keepsake_ros.cli import bench, demo, evaluate, play, replay, settings, simulate
 from keepsake_ros.cli.guard import guarded
-from keepsake_ros.settings import Settings, nearest_name
+from keepsake_ros.settings import nearest_name
 
 _COMMANDS = {
     "demo": demo,
     "replay": replay,
     "evaluate": evaluate,
+    "simulate": simulate,
     "play": play,
     "bench": bench,
     "settings": settings,
@@ -35,7 +36,7 @@ def main(argv: list[str] | None = None) -> int:
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:
         spelt = unknown[0].partition("=")[0].lstrip("-").replace("-", "_")
-        nearest = nearest_name(spelt, Settings.model_fields.keys() & vars(arguments), cutoff=0.6)
+        nearest = nearest_name(spelt, vars(arguments).keys() - {"command"}, cutoff=0.6)
         hint = f": the nearest is --{nearest.replace('_', '-')}" if nearest else ""
         parser.error(f"unknown argument {unknown[0]}{hint}")
 

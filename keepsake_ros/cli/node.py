@@ -1,30 +1,41 @@
-"""usage: keepsake_node [--ros-args [-p NAME:=VALUE] [-r TOPIC:=NAME] [--params-file FILE]]
-
-Runs the Keepsake memory as a ROS 2 lifecycle node. `keepsake settings` lists its parameters.
-"""
+"""The executables that are ROS nodes."""
 
 import sys
+from importlib import import_module
 
 from keepsake_ros.cli.guard import guarded
 from keepsake_ros.errors import InputError
 from keepsake_ros.ros.interfaces import provide_interfaces
 
+_USAGE = """usage: {} [--ros-args [-p NAME:=VALUE] [-r TOPIC:=NAME] [--params-file FILE]]
+
+Runs {} as a ROS 2 node. `keepsake settings` lists its parameters."""
+
 
 def main() -> int:
-    return guarded("keepsake_node", _run)
+    return _run("keepsake_node", "node", "the Keepsake memory")
 
 
-def _run() -> int:
-    first = sys.argv[1:2]
-    if first in (["-h"], ["--help"]):
-        print(__doc__)
-        return 0
-    if first not in ([], ["--ros-args"]):
-        raise InputError(f"{first[0]!r} should follow --ros-args, as in: --ros-args -p budget:=64")
-    provide_interfaces()
-    from keepsake_ros.ros.node import run
+def simulator() -> int:
+    return _run("keepsake_simulator", "simulator_node", "the MuJoCo simulator")
 
-    return run(sys.argv)
+
+def generator() -> int:
+    return _run("keepsake_generator", "generator_node", "a video generator")
+
+
+def _run(executable: str, module: str, what: str) -> int:
+    def work() -> int:
+        first = sys.argv[1:2]
+        if first in (["-h"], ["--help"]):
+            print(_USAGE.format(executable, what))
+            return 0
+        if first not in ([], ["--ros-args"]):
+            raise InputError(f"{first[0]!r} should follow --ros-args, as in: --ros-args -p name:=1")
+        provide_interfaces()
+        return int(import_module(f"keepsake_ros.ros.{module}").run(sys.argv))
+
+    return guarded(executable, work)
 
 
 if __name__ == "__main__":

@@ -3,16 +3,20 @@
 import argparse
 from collections.abc import Iterable
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
-from keepsake_ros.settings import Settings
+from keepsake_ros.settings import Schema, Settings
 
 
 def add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
     group = parser.add_argument_group("settings")
     group.add_argument("--config", type=Path, metavar="FILE", help="A YAML file of settings.")
-    for name in names:
-        field, flag = Settings.model_fields[name], "--" + name.replace("_", "-")
+    add_options(group, Settings, names)
+
+
+def add_options(group: Any, schema: type[Schema], names: Iterable[str] | None = None) -> None:
+    for name in schema.model_fields if names is None else names:
+        field, flag = schema.model_fields[name], "--" + name.replace("_", "-")
         text = f"{field.description} Default: {field.default!r}."
         if field.annotation is bool:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
@@ -20,8 +24,12 @@ def add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
             group.add_argument(flag, metavar="|".join(get_args(field.annotation)) or "X", help=text)
 
 
+def given_options(arguments: argparse.Namespace, schema: type[Schema]) -> dict[str, object]:
+    given = {name: getattr(arguments, name, None) for name in schema.model_fields}
+    return {name: value for name, value in given.items() if value is not None}
+
+
 def settings_from(arguments: argparse.Namespace) -> Settings:
     """Options win over the file, and the file over the defaults."""
     base = Settings.from_file(arguments.config) if arguments.config else Settings()
-    given = {name: getattr(arguments, name, None) for name in Settings.model_fields}
-    return base.replace(**{name: value for name, value in given.items() if value is not None})
+    return base.replace(**given_options(arguments, Settings))

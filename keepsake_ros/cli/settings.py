@@ -4,7 +4,23 @@ import argparse
 import json
 from typing import Any, get_args
 
-from keepsake_ros.settings import SECTIONS, number_range
+from keepsake_ros.generation.settings import GeneratorNodeSettings
+from keepsake_ros.settings import (
+    CameraSettings,
+    MemorySettings,
+    NodeSettings,
+    ProcessSettings,
+    Schema,
+    number_range,
+)
+from keepsake_ros.simulation.settings import SimulatorNodeSettings
+
+# The other two nodes share some names with the memory's, so theirs get a prefix here.
+_SECTIONS: dict[type[Schema], str] = {
+    **dict.fromkeys((MemorySettings, CameraSettings, NodeSettings, ProcessSettings), ""),
+    SimulatorNodeSettings: "simulator.",
+    GeneratorNodeSettings: "generator.",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,14 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
-        name: {
+        prefix + name: {
             "section": section.__doc__,
             "default": field.default,
             "range": number_range(field),
             "choices": get_args(field.annotation),
             "description": field.description,
         }
-        for section in SECTIONS
+        for section, prefix in _SECTIONS.items()
         for name, field in section.model_fields.items()
     }
 
@@ -36,6 +52,6 @@ def describe(result: dict[str, Any]) -> str:
         allowed = ", ".join(setting["choices"])
         if setting["range"]:
             allowed = "{:g} to {:g}".format(*setting["range"])
-        default = json.dumps(setting["default"])
-        lines.append(f"| `{name}` | `{default}` | {allowed} | {setting['description']} |")
+        own_name, default = name.rpartition(".")[2], json.dumps(setting["default"])
+        lines.append(f"| `{own_name}` | `{default}` | {allowed} | {setting['description']} |")
     return "\n".join(lines[1:])

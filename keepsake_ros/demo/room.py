@@ -6,11 +6,11 @@ from functools import partial
 
 import cv2
 import numpy as np
-from transforms3d.euler import euler2mat
 
-from keepsake_ros.geometry import OPTICAL_IN_BODY, Floats, placement_of
+from keepsake_ros.geometry import Floats, camera_pose, placement_of
 from keepsake_ros.intake.messages import SECOND, CameraImage, LazyImage, Message, Pixels, Transform
 from keepsake_ros.intrinsics import Intrinsics
+from keepsake_ros.simulation.textures import texture
 
 HALF_SIZE = np.array([4.0, 3.0, 1.4])
 CAMERA = Intrinsics(360.0, 360.0, 240.0, 180.0, 480, 360)
@@ -18,13 +18,6 @@ RATE = 20
 FRAMES = 300
 _PIXELS_PER_METRE = 100
 _FACE = 800
-
-
-def camera_pose(position: tuple[float, float, float], yaw: float, pitch: float = 0) -> Floats:
-    """With z up: yaw from +x towards +y, and pitch upwards, in radians."""
-    body = np.eye(4)
-    body[:3, :3], body[:3, 3] = euler2mat(0, -pitch, yaw), position
-    return body @ OPTICAL_IN_BODY
 
 
 def tour_pose(share: float) -> Floats:
@@ -49,7 +42,7 @@ def targets() -> Floats:
 class Room:
     def __init__(self, seed: int = 0) -> None:
         random = np.random.default_rng(seed)
-        self._faces = np.vstack([_painted_face(random) for _ in range(6)])
+        self._faces = np.vstack([texture(random, _FACE, 110) for _ in range(6)])
         columns, rows = np.meshgrid(np.arange(CAMERA.width), np.arange(CAMERA.height))
         across, down = (columns - CAMERA.cx) / CAMERA.fx, (rows - CAMERA.cy) / CAMERA.fy
         self._rays = np.stack([across, down, np.ones_like(across)]).astype(np.float32)
@@ -82,18 +75,3 @@ class Room:
 
     def _open(self, pose: Floats) -> LazyImage:
         return LazyImage(CAMERA.width, CAMERA.height, partial(self.render, pose))
-
-
-def _painted_face(random: np.random.Generator) -> Pixels:
-    face = np.full((_FACE, _FACE, 3), random.integers(130, 230, 3), np.uint8)
-    for shape in range(110):
-        x, y = random.integers(0, _FACE, 2).tolist()
-        size, colour = int(random.integers(10, 45)), random.integers(0, 256, 3).tolist()
-        if shape % 3 == 0:
-            cv2.circle(face, (x, y), size, colour, -1, cv2.LINE_AA)
-        elif shape % 3 == 1:
-            cv2.rectangle(face, (x - size, y - size // 2), (x + size, y + size), colour, -1)
-        else:
-            corners = random.integers(-60, 60, (3, 2)) + np.array([x, y])
-            cv2.fillPoly(face, [corners.astype(np.int32)], colour, cv2.LINE_AA)
-    return face

@@ -10,8 +10,9 @@ from keepsake_ros.policies.mce import MarginalCoverage
 from keepsake_ros.policies.pool import Policy, Pool
 from keepsake_ros.settings import MemorySettings
 
-__all__ = ["POLICIES", "Policy", "Pool"]
+__all__ = ["IGNORE_FEATURES", "POLICIES", "Policy", "Pool"]
 
+IGNORE_FEATURES = ("unbounded", "fifo", "uniform", "threshold", "keepsake_pose_only")
 POLICIES: dict[str, Callable[[MemorySettings], Policy]] = {
     "keepsake": Keepsake,
     "unbounded": Unbounded,

@@ -46,8 +46,7 @@ def retrieve(
     rule = settings.rule if rule is None else rule
     if not isinstance(rule, str) or rule not in RULES:
         raise InputError(f"rule should be one of {', '.join(RULES)}, not {rule!r}")
-    if isinstance(k, bool) or not isinstance(k, int | Integral) or not 1 <= k <= limits.MAX_K:
-        raise InputError(f"k should be an integer from 1 to {limits.MAX_K}, not {k!r}")
+    check_k(k)
     if joint and rule != "worldmem":
         raise InputError(f"only the worldmem rule chooses jointly, not {rule}")
     targets = checked_poses(as_floats(poses, "poses"), limits.MAX_TARGETS)
@@ -76,6 +75,11 @@ def retrieve(
         parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     )
     return Hits.of(bank, rows, scores, found, k)
+
+
+def check_k(k: int) -> None:
+    if isinstance(k, bool) or not isinstance(k, int | Integral) or not 1 <= k <= limits.MAX_K:
+        raise InputError(f"k should be an integer from 1 to {limits.MAX_K}, not {k!r}")
 
 
 def _excluded(

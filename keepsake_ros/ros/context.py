@@ -1,12 +1,18 @@
 """rclpy's start and end, for our own executables."""
 
+import signal
+import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import rclpy
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
 from keepsake_ros.errors import InputError
+from keepsake_ros.ros.entities import Entities
 from keepsake_ros.ros.transport import use_large_transport
 
 
@@ -22,3 +28,21 @@ def ros_context(arguments: list[str], *, receives_camera: bool) -> Iterator[None
         yield
     finally:
         rclpy.shutdown()
+
+
+def spin_until_interrupted(node: Any) -> None:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    # Python runs a signal's handler only once the executor wakes.
+    wake = Entities(node)
+    wake.every(0.25, lambda: None)
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    while not stop.is_set():
+        try:
+            executor.spin_once()
+        except Exception:
+            # rclpy raises on an invalid lifecycle request. That must not cost the memory.
+            node.get_logger().error(traceback.format_exc())
+    executor.shutdown()

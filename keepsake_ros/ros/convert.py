@@ -13,9 +13,12 @@ from geometry_msgs.msg import Point, Pose, Quaternion
 from sensor_msgs.msg import Image
 
 from keepsake_ros import msg
+from keepsake_ros.arrays import ArrayLike
 from keepsake_ros.errors import InputError
+from keepsake_ros.frames import Frames, unit_features
 from keepsake_ros.geometry import Floats, pose_matrix, quaternion_of
-from keepsake_ros.intake.messages import SECOND, Pixels, placement
+from keepsake_ros.intake.images import open_raw
+from keepsake_ros.intake.messages import SECOND, Pixels, nanoseconds, placement
 from keepsake_ros.intrinsics import Intrinsics
 from keepsake_ros.keyframe import Keyframe, Origin
 
@@ -63,6 +66,10 @@ def intrinsics_from(message: Any) -> Intrinsics:
     return Intrinsics(*(getattr(message, name) for name in Intrinsics._fields))
 
 
+def intrinsics_message(row: Floats) -> Any:
+    return msg.Intrinsics(**Intrinsics.from_row(row)._asdict())
+
+
 def image_message(pixels: Pixels, stamp: Any = None, frame_id: str = "") -> Any:
     height, width, _ = pixels.shape
     image = Image(height=height, width=width, encoding="rgb8", step=3 * width)
@@ -72,7 +79,7 @@ def image_message(pixels: Pixels, stamp: Any = None, frame_id: str = "") -> Any:
 
 
 def tensor_message(name: str, tensor: torch.Tensor) -> Any:
-    data = byte_array(tensor.reshape(-1).view(torch.uint8).numpy(force=True))
+    data = byte_array(tensor.contiguous().reshape(-1).view(torch.uint8).numpy(force=True))
     dtype = str(tensor.dtype).removeprefix("torch.")
     return msg.Tensor(name=name, dtype=dtype, shape=list(tensor.shape), data=data)
 
@@ -100,8 +107,9 @@ def keyframe_message(keyframe: Keyframe, *, with_pixels: bool) -> Any:
             "id": keyframe.id,
             "stamp": time_message(keyframe.stamp_ns),
             "origin": _ORIGIN_CODES[keyframe.origin],
+            "generation": keyframe.generation,
             "pose": pose_message(keyframe.pose),
-            "intrinsics": msg.Intrinsics(**keyframe.intrinsics._asdict()),
+            "intrinsics": intrinsics_message(np.array(keyframe.intrinsics)),
         }
     message = msg.Keyframe(**_descriptions[keyframe])
     if with_pixels:
@@ -109,3 +117,37 @@ def keyframe_message(keyframe: Keyframe, *, with_pixels: bool) -> Any:
             message.image = image_message(keyframe.image.numpy(force=True), message.stamp)
         message.tensors = [tensor_message(*named) for named in keyframe.tensors.items()]
     return message
+
+
+def keyframe_from(message: Any, held: Keyframe | None = None) -> Keyframe:
+    """`held` has the image and tensors that the message leaves out."""
+    if held:
+        image, tensors = held.image, held.tensors
+    else:
+        image = torch.from_numpy(open_raw(message.image).decode()) if message.image.width else None
+        tensors = {tensor.name: tensor_from(tensor) for tensor in message.tensors}
+    pose, camera = poses_from([message.pose])[0], intrinsics_from(message.intrinsics)
+    stamp_ns = nanoseconds(message.stamp)
+    return Keyframe(message.id, stamp_ns, message.generation, pose, camera, image, tensors)
+
+
+def chunk_message(frames: Frames, features: ArrayLike | None = None) -> Any:
+    chunk = msg.FrameChunk()
+    if features is not None:
+        vectors = unit_features(features, len(frames.poses), torch.device("cpu")).numpy()
+    for index, generation in enumerate(frames.generations):
+        frame = msg.Frame(
+            stamp=time_message(int(frames.stamps[index])),
+            origin=msg.Frame.GENERATED if generation else msg.Frame.OBSERVED,
+            generation=generation,
+            pose=pose_message(frames.poses[index]),
+            intrinsics=intrinsics_message(frames.intrinsics[index]),
+        )
+        if frames.images is not None:
+            frame.image = image_message(frames.images[index].numpy(force=True), frame.stamp)
+        if features is not None:
+            frame.features = array.array("f", vectors[index].tobytes())
+        named = ((name, values[index]) for name, values in frames.tensors.items())
+        frame.tensors = [tensor_message(name, each) for name, each in named if each is not None]
+        chunk.frames.append(frame)
+    return chunk

@@ -20,9 +20,10 @@ from keepsake_ros.limits import MAX_FRAMES_PER_UPDATE
 from keepsake_ros.memory import Change, Memory
 from keepsake_ros.msg import FrameChunk
 from keepsake_ros.ros import qos
+from keepsake_ros.ros.branches import Branches
 from keepsake_ros.ros.convert import ORIGINS, intrinsics_from, poses_from, tensor_from
 from keepsake_ros.ros.entities import Entities
-from keepsake_ros.ros.status import describe
+from keepsake_ros.ros.status import StaleError, describe
 from keepsake_ros.ros.updates import Updates
 from keepsake_ros.srv import AddFrames
 
@@ -31,14 +32,20 @@ class GeneratorInput:
     def __init__(
         self,
         entities: Entities,
-        memory: Memory,
+        branches: Branches,
         updates: Updates,
         ledger: Ledger,
         accept: Callable[[Any], Floats | None],
         has_camera: Callable[[], bool],
     ) -> None:
         """`accept` takes a request's header, and gives its transform to the world or raises."""
-        self._memory, self._updates, self._ledger, self._accept = memory, updates, ledger, accept
+        self._branches, self._updates, self._ledger, self._accept = (
+            branches,
+            updates,
+            ledger,
+            accept,
+        )
+        self._memory = branches.memory_for("")
         self._has_camera = has_camera
         self._finished: deque[Any] = deque()
         # rclpy's futures must be completed on the executor's thread, which this wakes.
@@ -51,21 +58,26 @@ class GeneratorInput:
         entities.subscribe(FrameChunk, "~/frames", qos.REQUESTS, self._submit)
         self._answering.serve(AddFrames, "~/add_frames", self._add_frames, ReentrantCallbackGroup())
 
-    def _submit(self, chunk: Any) -> Future[Change]:
-        count = len(chunk.frames)
+    def _submit(self, chunk: Any, instance: str = "") -> tuple[Memory, Future[Change]]:
+        count, memory = len(chunk.frames), self._memory
         self._ledger.received += count
         try:
+            if instance not in ("", memory.instance):
+                raise StaleError(instance, memory.instance)
             if not 1 <= count <= MAX_FRAMES_PER_UPDATE:
                 raise InputError(f"a chunk needs 1 to {MAX_FRAMES_PER_UPDATE} frames, not {count}")
             to_world = self._accept(chunk.header)
+            memory = self._branches.memory_for(chunk.branch)
             if self._has_camera():
                 _require_the_cameras_kind(self._memory, chunk.frames[0])
         except KeepsakeError as error:
-            return self._updates.refuse(count, error)
-        return self._updates.submit(count, partial(_remember, self._memory, chunk, to_world))
+            return memory, self._updates.refuse(count, error)
+        update = partial(_remember, memory, chunk, to_world)
+        return memory, self._updates.submit(count, update, publish=not chunk.branch)
 
     async def _add_frames(self, request: Any, reply: Any) -> Any:
-        update, finished = self._submit(request.chunk), rclpy.task.Future()
+        memory, update = self._submit(request.chunk, request.instance)
+        finished = rclpy.task.Future()
 
         def wake(_: object) -> None:
             self._finished.append(finished)
@@ -77,7 +89,7 @@ class GeneratorInput:
         self._unanswered -= 1
         if self._closing:
             self._wake.trigger()
-        reply.instance, reply.version = self._memory.instance, self._memory.bank.version
+        reply.instance, reply.version = memory.instance, memory.bank.version
         try:
             change = update.result()
         except Exception as error:
@@ -124,6 +136,7 @@ def _remember(memory: Memory, chunk: Any, to_world: Floats | None) -> Change:
         intrinsics=[intrinsics_from(frame.intrinsics) for frame in frames],
         stamps=[nanoseconds(frame.stamp) or nanoseconds(chunk.header.stamp) for frame in frames],
         origin=[ORIGINS[frame.origin] for frame in frames],
+        generations=[frame.generation for frame in frames],
         tensors=_tensors(frames),
     )
 

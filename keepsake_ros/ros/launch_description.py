@@ -1,14 +1,17 @@
-"""What the launch files start: the node, its settings and the large shared-memory profile.
+"""What the launch files start: the nodes, their settings and the large shared-memory profile.
 
 `ros2 launch` runs on the system's Python, so nothing here may need our pip dependencies.
 """
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, SetEnvironmentVariable
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, SetEnvironmentVariable, Shutdown
 from launch.substitutions import EnvironmentVariable, LaunchConfiguration
 from launch_ros.actions import LifecycleNode, Node
+from launch_ros.parameter_descriptions import ParameterValue
 
 from keepsake_ros.ros.interfaces import share_folder
 from keepsake_ros.ros.transport import PROFILE_VARIABLE
@@ -37,9 +40,27 @@ _CAMERA_TOPICS = {
     "pose": "A PoseStamped or Odometry topic to use in place of tf.",
 }
 
+_SIMULATOR = ("path", "seed", "seconds", "up_axis", "width", "height", "lockstep", "speed")
+_GENERATOR = ("generator", "generator_options", "seed", "frames_per_chunk", "k", "branch")
+# launch_ros would read these as YAML.
+_TEXT = ("path", "up_axis", "generator_options", "world_frame")
+
 
 def describe(*, use_camera: bool) -> Any:
     arguments = _ARGUMENTS | (_CAMERA_TOPICS if use_camera else {})
+    return _description(arguments, partial(_memory, use_camera=use_camera))
+
+
+def describe_simulation() -> Any:
+    arguments = {name: f"The generator's parameter {name}." for name in _GENERATOR}
+    arguments |= {name: f"The simulator's parameter {name}." for name in _SIMULATOR}
+    return _description(_ARGUMENTS | arguments, _simulation)
+
+
+def _description(arguments: dict[str, str], nodes: Callable[[dict[str, str]], list[Any]]) -> Any:
+    def start(context: Any) -> list[Any]:
+        return nodes({n: value for n in arguments if (value := context.launch_configurations[n])})
+
     profile = EnvironmentVariable(PROFILE_VARIABLE, default_value=str(_CONFIG / "fastdds.xml"))
     return LaunchDescription(
         [
@@ -50,15 +71,40 @@ def describe(*, use_camera: bool) -> Any:
             ),
             # A camera driver that the same launch starts afterwards gets the profile too.
             SetEnvironmentVariable(PROFILE_VARIABLE, profile),
-            OpaqueFunction(function=_nodes, args=[list(arguments), use_camera]),
+            OpaqueFunction(function=start),
         ]
     )
 
 
-def _nodes(context: Any, arguments: list[str], use_camera: bool) -> list[Any]:
-    given = {name: value for name in arguments if (value := context.launch_configurations[name])}
-    parameters = {name: LaunchConfiguration(name) for name in _PARAMETERS if name in given}
-    parameters["use_camera"] = use_camera
+def _parameters(given: dict[str, str], names: Iterable[str]) -> dict[str, Any]:
+    return {
+        name: ParameterValue(LaunchConfiguration(name), value_type=str if name in _TEXT else None)
+        for name in names
+        if name in given
+    }
+
+
+def _simulation(given: dict[str, str]) -> list[Any]:
+    def node(name: str, parameters: dict[str, Any]) -> Any:
+        return Node(
+            package="keepsake_ros",
+            executable=f"keepsake_{name}",
+            namespace=given.get("namespace", ""),
+            parameters=[parameters],
+            output="screen",
+            # Otherwise the others would wait for ever for a node that has failed.
+            on_exit=lambda event, _: [Shutdown()] if event.returncode else [],
+        )
+
+    return [
+        *_memory(given, use_camera=False, use_sim_time=True),
+        node("simulator", {"lockstep": True} | _parameters(given, [*_SIMULATOR, "world_frame"])),
+        node("generator", {"simulator": "simulator"} | _parameters(given, _GENERATOR)),
+    ]
+
+
+def _memory(given: dict[str, str], **defaults: bool) -> list[Any]:
+    parameters = defaults | _parameters(given, [*_PARAMETERS, "up_axis"])
     if "pose" in given:
         parameters["pose_source"] = "topic"
     files = [given["params_file"]] if "params_file" in given else []

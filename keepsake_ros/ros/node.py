@@ -1,17 +1,13 @@
 """The lifecycle node."""
 
 import gc
-import signal
-import threading
-import traceback
 from typing import Any
 
 from rcl_interfaces.msg import SetParametersResult
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
-from keepsake_ros.errors import InputError, KeepsakeError
-from keepsake_ros.ros.context import ros_context
+from keepsake_ros.errors import InputError, for_the_log
+from keepsake_ros.ros.context import ros_context, spin_until_interrupted
 from keepsake_ros.ros.entities import Entities
 from keepsake_ros.ros.parameters import declare_settings, with_changes
 from keepsake_ros.ros.wiring import Wiring
@@ -23,7 +19,7 @@ class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
         super().__init__("keepsake", automatically_declare_parameters_from_overrides=True)
         self._entities = Entities(self)
         self._wiring: Wiring | None = None
-        declare_settings(self)
+        declare_settings(self, Settings)
         self.add_on_set_parameters_callback(self._check_parameters)
 
     @property
@@ -35,8 +31,7 @@ class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
             self._wiring = Wiring(self._entities, self.settings)
         except Exception as error:
             # rclpy would swallow it.
-            expected = isinstance(error, KeepsakeError)
-            self.get_logger().error(str(error) if expected else traceback.format_exc())
+            self.get_logger().error(for_the_log(error))
             self.on_cleanup(state)
             return TransitionCallbackReturn.FAILURE
         return TransitionCallbackReturn.SUCCESS
@@ -87,25 +82,7 @@ def run(arguments: list[str]) -> int:
             for transition in (node.trigger_configure, node.trigger_activate):
                 if transition() != TransitionCallbackReturn.SUCCESS:
                     return 1
-        _spin(node)
+        spin_until_interrupted(node)
         node.on_cleanup(None)
         node.destroy_node()
         return 0
-
-
-def _spin(node: KeepsakeNode) -> None:
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    # Python runs a signal's handler only once the executor wakes.
-    wake = Entities(node)
-    wake.every(0.25, lambda: None)
-    executor = SingleThreadedExecutor()
-    executor.add_node(node)
-    while not stop.is_set():
-        try:
-            executor.spin_once()
-        except Exception:
-            # rclpy raises on an invalid lifecycle request. That must not cost the memory.
-            node.get_logger().error(traceback.format_exc())
-    executor.shutdown()

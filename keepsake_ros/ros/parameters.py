@@ -2,43 +2,52 @@
 
 from typing import Any, get_args
 
+import rclpy
 from pydantic.fields import FieldInfo
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 
-from keepsake_ros.settings import Settings, ignoring, is_meant_for_us, number_range
+from keepsake_ros.settings import SchemaT, ignoring, is_meant_for_us, number_range
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
-def declare_settings(node: Any) -> Settings:
+def node_with_settings(name: str, schema: type[SchemaT]) -> tuple[Any, SchemaT]:
+    """A node whose parameters cannot change, since one of them may name code to load."""
+    node = rclpy.create_node(name, automatically_declare_parameters_from_overrides=True)
+    return node, declare_settings(node, schema, read_only=True)
+
+
+def declare_settings(node: Any, schema: type[SchemaT], *, read_only: bool = False) -> SchemaT:
     """The node must have declared its overrides automatically, so that misspellings show."""
     given = {}
     for name, parameter in node.get_parameters_by_prefix("").items():
         if name.startswith(_ROS_OWN):
             continue
-        if is_meant_for_us(name):
+        if is_meant_for_us(name, schema):
             given[name] = parameter.value
         else:
-            node.get_logger().warning(ignoring(name))
+            node.get_logger().warning(ignoring(name, schema))
         node.undeclare_parameter(name)
-    settings = with_changes(Settings(), given)
-    for name, field in Settings.model_fields.items():
+    settings = with_changes(schema(), given)
+    for name, field in schema.model_fields.items():
         value = getattr(settings, name)
-        node.declare_parameter(name, value, _descriptor(field), ignore_override=True)
+        node.declare_parameter(name, value, _descriptor(field, read_only), ignore_override=True)
     return settings
 
 
-def with_changes(settings: Settings, changes: dict[str, object]) -> Settings:
+def with_changes(settings: SchemaT, changes: dict[str, object]) -> SchemaT:
     # ROS's YAML parser reads a bare y as true.
     if changes.get("up_axis") is True:
         changes = changes | {"up_axis": "y"}
     return settings.replace(**changes)
 
 
-def _descriptor(field: FieldInfo) -> Any:
+def _descriptor(field: FieldInfo, read_only: bool) -> Any:
     # rclpy would refuse 1 where it expects 1.0, so the schema checks the types of floats.
     is_float = field.annotation is float
-    descriptor = ParameterDescriptor(description=field.description, dynamic_typing=is_float)
+    descriptor = ParameterDescriptor(
+        description=field.description, dynamic_typing=is_float, read_only=read_only
+    )
     if choices := get_args(field.annotation):
         descriptor.additional_constraints = f"One of: {', '.join(choices)}"
     if bounds := number_range(field):

@@ -68,6 +68,9 @@ class Player:
         else:
             self._tf.publish(TFMessage(transforms=[transform_message(message)]))
 
+    def set_clock(self, stamp_ns: int) -> None:
+        self._clock.publish(Clock(clock=time_message(stamp_ns)))
+
     def wait_until_delivered(self) -> None:
         for publisher in (self._images, self._tf):
             publisher.wait_for_all_acked(Duration(seconds=5))
@@ -75,9 +78,9 @@ class Player:
     def _run_clock(self, until_ns: int, step_ns: int, due: float, speed: float) -> None:
         while (remaining := due - time.monotonic()) > 0:
             behind_ns = min(round(remaining * speed * SECOND), step_ns)
-            self._clock.publish(Clock(clock=time_message(until_ns - behind_ns)))
+            self.set_clock(until_ns - behind_ns)
             time.sleep(min(remaining, _CLOCK_PERIOD))
-        self._clock.publish(Clock(clock=time_message(until_ns)))
+        self.set_clock(until_ns)
 
     def _publish_frame(self, frame: CameraImage) -> None:
         try:

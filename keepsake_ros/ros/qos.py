@@ -12,11 +12,16 @@ EVENTS = QoSProfile(depth=16)
 REQUESTS = QoSProfile(depth=1024)
 # Replies hold images until they are overwritten.
 REPLIES = QoSProfile(depth=64)
+CHUNKS = QoSProfile(depth=2)
 DIAGNOSTICS = QoSProfile(depth=10)
 CAMERA_INFO = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 IMAGES = QoSProfile(depth=30)
 POSES = QoSProfile(depth=1000)
 TF_STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+def burst(messages: int) -> Any:
+    return QoSProfile(depth=messages)
 
 
 def matching(offers: Sequence[Any], wanted: Any) -> Any:

@@ -7,12 +7,12 @@ from keepsake_ros.errors import InputError
 from keepsake_ros.geometry import Floats
 from keepsake_ros.intake.ledger import Report
 from keepsake_ros.limits import MAX_TARGETS
-from keepsake_ros.memory import Memory
 from keepsake_ros.msg import Query, Retrieval
 from keepsake_ros.ros import qos
+from keepsake_ros.ros.branches import Branches
 from keepsake_ros.ros.convert import intrinsics_from, keyframe_message, poses_from
 from keepsake_ros.ros.entities import Entities
-from keepsake_ros.ros.status import describe
+from keepsake_ros.ros.status import StaleError, describe
 from keepsake_ros.srv import GetKeyframes, Retrieve
 
 
@@ -20,12 +20,13 @@ class Queries:
     def __init__(
         self,
         entities: Entities,
-        memory: Memory,
+        branches: Branches,
         header: Callable[[], Any],
         accept: Callable[[Any], Floats | None],
         report: Report,
     ) -> None:
-        self._memory, self._header, self._accept, self._report = memory, header, accept, report
+        self._branches, self._header, self._accept, self._report = branches, header, accept, report
+        self._memory = branches.memory_for("")
         self.answered = 0
         replies = entities.publisher(Retrieval, "~/retrievals", qos.REPLIES)
         entities.subscribe(
@@ -43,6 +44,8 @@ class Queries:
         reply = Retrieval(header=self._header(), instance=memory.instance)
         reply.request_id, reply.version = query.request_id, memory.bank.version
         try:
+            memory = self._branches.memory_for(query.branch)
+            reply.instance = memory.instance
             if len(query.poses) > MAX_TARGETS:
                 raise InputError(f"a query takes at most {MAX_TARGETS} poses")
             intrinsics = intrinsics_from(query.intrinsics)
@@ -52,6 +55,7 @@ class Queries:
                 query.rule or None,
                 intrinsics=intrinsics if any(intrinsics) else None,
                 exclude=query.exclude_ids or None,
+                origin=query.origin or None,
                 joint=query.joint,
             )
             held = set(query.held_ids if query.held_instance == memory.instance else ())
@@ -68,18 +72,18 @@ class Queries:
         return reply
 
     def _get_keyframes(self, request: Any, reply: Any) -> Any:
-        bank, instance = self._memory.bank, self._memory.instance
-        reply.header, reply.instance, reply.version = self._header(), instance, bank.version
+        reply.header, reply.instance = self._header(), self._memory.instance
         try:
             self._accept(reply.header)
-            if request.instance not in ("", instance):
-                raise InputError(
-                    f"those ids are from instance {request.instance}, but the memory has started "
-                    f"anew as {instance}"
-                )
+            memory = self._branches.memory_for(request.branch)
+            bank = memory.bank
+            reply.instance, reply.version = memory.instance, bank.version
+            if request.instance not in ("", memory.instance):
+                raise StaleError(request.instance, memory.instance)
             ids = list(dict.fromkeys(request.ids)) or bank.ids.tolist()
+            pixels = not request.omit_images
             reply.keyframes = [
-                keyframe_message(bank[i], with_pixels=True) for i in ids if i in bank
+                keyframe_message(bank[i], with_pixels=pixels) for i in ids if i in bank
             ]
             reply.missing = [id for id in ids if id not in bank]
         except Exception as error:

@@ -1,5 +1,6 @@
 """Errors as the codes that replies carry and the reasons that drops are counted under."""
 
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -14,11 +15,19 @@ class InactiveError(KeepsakeError):
         super().__init__("the node is not active")
 
 
+class StaleError(KeepsakeError):
+    def __init__(self, asked: str, instance: str) -> None:
+        super().__init__(
+            f"that is for instance {asked}, but the memory has started anew as {instance}"
+        )
+
+
 _OUTCOMES: list[tuple[type[BaseException], int, Reason]] = [
     (InputError, Status.INVALID, "bad_chunk"),
     (TransformError, Status.NO_TRANSFORM, "no_pose"),
     (QueueFullError, Status.BUSY, "overload"),
     (MemoryFullError, Status.FULL, "full"),
+    (StaleError, Status.STALE, "inactive"),
     (InactiveError, Status.INACTIVE, "inactive"),
     (CancelledError, Status.INACTIVE, "inactive"),
     (BaseException, Status.FAILED, "failed"),
@@ -29,3 +38,24 @@ def describe(error: BaseException) -> tuple[Any, Reason]:
     _, code, reason = next(outcome for outcome in _OUTCOMES if isinstance(error, outcome[0]))
     message = str(error) if isinstance(error, KeepsakeError) else repr(error)
     return Status(code=code, message=message), reason
+
+
+def answering(handle: Callable[[Any, Any], None]) -> Callable[[Any, Any], Any]:
+    """A service's callback that fills in the reply, and turns an error into its status."""
+
+    def callback(request: Any, reply: Any) -> Any:
+        try:
+            handle(request, reply)
+        except Exception as error:
+            reply.status, _ = describe(error)
+        return reply
+
+    return callback
+
+
+def raise_for(status: Any) -> None:
+    if status.code == Status.NO_TRANSFORM:
+        raise TransformError(status.message, may_arrive=True)
+    if status.code != Status.OK:
+        errors = {Status.INVALID: InputError, Status.FULL: MemoryFullError}
+        raise errors.get(status.code, KeepsakeError)(status.message)

@@ -15,17 +15,22 @@ class Updates:
     def __init__(self, capacity: int, ledger: Ledger, outputs: Outputs) -> None:
         self.worker = Worker(capacity)
         self.last_seconds = 0.0
+        self.considered = 0
         self._ledger, self._outputs = ledger, outputs
 
-    def submit(self, frames: int, update: Callable[[], Change]) -> Future[Change]:
+    def submit(
+        self, frames: int, update: Callable[[], Change], publish: bool = True
+    ) -> Future[Change]:
         """Never raises: a chunk that fails is counted as dropped, and its future has the error."""
 
         def job() -> Change:
             started = time.perf_counter()
             change = update()
             self.last_seconds = time.perf_counter() - started
+            self.considered += frames
             try:
-                self._outputs.publish(change)
+                if publish:
+                    self._outputs.publish(change)
             except Exception as error:
                 # The update stands, so its sender must not be told that it failed.
                 self._ledger.report("publish", repr(error))

@@ -15,6 +15,7 @@ from keepsake_ros.intake.messages import from_tf, nanoseconds
 from keepsake_ros.intake.poses import PoseSource
 from keepsake_ros.memory import Memory
 from keepsake_ros.ros import qos
+from keepsake_ros.ros.branches import Branches
 from keepsake_ros.ros.camera_input import CameraInput
 from keepsake_ros.ros.diagnostics import Diagnostics
 from keepsake_ros.ros.entities import Entities
@@ -42,8 +43,11 @@ class Wiring:
         outputs = Outputs(entities, memory, self._poses.world)
         self._updates = Updates(settings.queue_frames, ledger, outputs)
         Visuals(entities, memory, outputs.header)
-        GeneratorInput(entities, memory, self._updates, ledger, self._accept, self._has_camera)
-        self._queries = Queries(entities, memory, outputs.header, self._accept, ledger.report)
+        self._branches = branches = Branches(
+            entities, memory, settings.max_branches, self._require_active
+        )
+        GeneratorInput(entities, branches, self._updates, ledger, self._accept, self._has_camera)
+        self._queries = Queries(entities, branches, outputs.header, self._accept, ledger.report)
         entities.subscribe(TFMessage, "/tf", qos.POSES, lambda tf: self._on_tf(tf, static=False))
         entities.subscribe(
             TFMessage, "/tf_static", qos.TF_STATIC, lambda tf: self._on_tf(tf, static=True)
@@ -66,9 +70,12 @@ class Wiring:
         self._active = False
         self._while_active.close()
 
-    def _accept(self, header: Any) -> Floats | None:
+    def _require_active(self) -> None:
         if not self._active:
             raise InactiveError
+
+    def _accept(self, header: Any) -> Floats | None:
+        self._require_active()
         return self._poses.to_world(header.frame_id, nanoseconds(header.stamp))
 
     def _has_camera(self) -> bool:
@@ -98,8 +105,9 @@ class Wiring:
             "keyframes": len(bank.keyframes),
             "budget": self._settings.budget,
             "stored_bytes": bank.nbytes,
+            "branches": len(self._branches.by_name),
             "frames_received": self._ledger.received,
-            "frames_considered": bank.next_id,
+            "frames_considered": self._updates.considered,
             "frames_pending": pending,
             **{f"dropped.{reason}": self._ledger.dropped[reason] for reason in get_args(Reason)},
             "queries_answered": self._queries.answered,

@@ -1,0 +1,77 @@
+"""The loop itself, against a memory in this process or one over ROS."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from keepsake_ros.depth import DEPTH
+from keepsake_ros.errors import InputError
+from keepsake_ros.frames import checked_images
+from keepsake_ros.generation.protocol import Generated, Generator, Prompt, Targets
+from keepsake_ros.intake.messages import Pixels
+from keepsake_ros.memory import Memory
+
+if TYPE_CHECKING:
+    from keepsake_ros.ros.client import MemoryClient
+
+
+class Chunk(NamedTuple):
+    prompt: Prompt
+    images: list[Pixels]
+    # Stored beside the images.
+    generated: Generated
+    generations: list[int]
+
+    def as_arguments(self) -> dict[str, Any]:
+        """For `Memory.update`, all but the features."""
+        targets = self.prompt.targets
+        return {
+            "poses": targets.poses,
+            "images": self.images,
+            "intrinsics": targets.intrinsics,
+            "stamps": targets.stamps,
+            "origin": "generated",
+            "generations": self.generations,
+            "tensors": self.generated.tensors,
+        }
+
+
+class Rollout:
+    def __init__(self, memory: "Memory | MemoryClient", generator: Generator, k: int) -> None:
+        self.memory, self._generator, self._k = memory, generator, k
+        self.previous: Pixels | None = None
+
+    def observe(self, targets: Targets) -> None:
+        """Adds the simulator's own frames."""
+        assert targets.true_images is not None
+        depths = targets.true_depths
+        tensors = None if depths is None else {DEPTH: depths.astype(np.float16)}
+        seen = Generated(targets.true_images, tensors)
+        if hasattr(self._generator, "observe"):
+            seen = self._generator.observe(targets)
+        self.memory.update(
+            targets.poses,
+            seen.images,
+            seen.features,
+            intrinsics=targets.intrinsics,
+            stamps=targets.stamps,
+            tensors=seen.tensors,
+        )
+        self.previous = targets.true_images[-1]
+
+    def generate(self, targets: Targets) -> Chunk:
+        hits = self.memory.retrieve(targets.poses, self._k, intrinsics=targets.intrinsics)
+        prompt = Prompt(targets, hits, self.previous)
+        made = self._generator.generate(prompt)
+        generated = made if isinstance(made, Generated) else Generated(made)
+        try:
+            images = checked_images(generated.images, len(targets.poses))
+        except InputError as error:
+            raise InputError(f"the generator's frames are unusable: {error}") from None
+        best = (hits.keyframes.get(id) for id in hits.ids[:, 0].tolist())
+        generations = [1 + (keyframe.generation if keyframe else 0) for keyframe in best]
+        return Chunk(prompt, [image.numpy(force=True) for image in images], generated, generations)
+
+    def remember(self, chunk: Chunk) -> None:
+        self.memory.update(features=chunk.generated.features, **chunk.as_arguments())
+        self.previous = chunk.images[-1]

@@ -1,0 +1,168 @@
+"""The memory node, with the calls of `Memory`, for people who write their own node."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keepsake_ros import limits
+from keepsake_ros.arrays import ArrayLike, as_floats, as_integers
+from keepsake_ros.errors import InputError, KeepsakeError
+from keepsake_ros.frames import Frames, NamedTensors, PerFrame
+from keepsake_ros.geometry import checked_poses
+from keepsake_ros.intrinsics import intrinsics_rows
+from keepsake_ros.keyframe import Origin
+from keepsake_ros.msg import Query
+from keepsake_ros.retrieval import check_k
+from keepsake_ros.retrieval.hits import Hits
+from keepsake_ros.ros.convert import chunk_message, intrinsics_message, keyframe_from, pose_message
+from keepsake_ros.ros.keyframe_cache import KeyframeCache
+from keepsake_ros.ros.session import Session
+from keepsake_ros.srv import AddFrames, DiscardBranch, GetKeyframes, OpenBranch, Retrieve
+
+
+class Added(NamedTuple):
+    ids: list[int]
+    admitted: list[int]
+    evicted: list[int]
+    version: int
+
+
+class MemoryClient:
+    """Calls block, and are safe in any callback or thread. Keyframes are on the CPU."""
+
+    def __init__(
+        self,
+        node: Any,
+        memory: str = "keepsake",
+        timeout: float = 120.0,
+        while_waiting: Callable[[], None] = lambda: None,
+    ) -> None:
+        """A call waits `timeout` seconds for a node that is absent, restarting or busy.
+
+        Meanwhile it calls `while_waiting`, which may raise to give up.
+        """
+        # The frame of the poses that are sent. Empty: the memory's world frame.
+        self.frame_id = ""
+        self._cache = cache = KeyframeCache()
+        self._name, self._branch = node.get_fully_qualified_name(), ""
+
+        def on_set(message: Any) -> None:
+            cache.retain(message.instance, message.version, (k.id for k in message.keyframes))
+
+        self._session = Session(node, memory, timeout, while_waiting, on_set)
+
+    @property
+    def instance(self) -> str:
+        """The last that was heard of. When it changes, earlier ids are void."""
+        return self._cache.held[0]
+
+    @property
+    def ids(self) -> list[int]:
+        """Asks the node."""
+        request = GetKeyframes.Request(branch=self._branch, omit_images=True)
+        return [
+            each.id for each in self._session.call("get_keyframes", lambda _: request).keyframes
+        ]
+
+    @property
+    def cached_ids(self) -> list[int]:
+        return sorted(self._cache.held[1])
+
+    def update(
+        self,
+        poses: ArrayLike,
+        images: PerFrame | None = None,
+        features: ArrayLike | None = None,
+        *,
+        intrinsics: ArrayLike | None = None,
+        stamps: ArrayLike | None = None,
+        origin: Origin | Sequence[Origin] = "observed",
+        generations: ArrayLike | None = None,
+        tensors: NamedTensors | None = None,
+    ) -> Added:
+        frames = Frames.checked(poses, images, intrinsics, stamps, origin, generations, tensors)
+        chunk = chunk_message(frames, features)
+        chunk.branch, chunk.header.frame_id = self._branch, self.frame_id
+        reply = self._session.call(
+            "add_frames", lambda to: AddFrames.Request(chunk=chunk, instance=to)
+        )
+        self._cache.drop(reply.evicted)
+        return Added(list(reply.ids), list(reply.retained), list(reply.evicted), reply.version)
+
+    def retrieve(
+        self,
+        poses: ArrayLike,
+        k: int = 1,
+        rule: str | None = None,
+        *,
+        intrinsics: ArrayLike | None = None,
+        exclude: Iterable[int] | None = None,
+        origin: Origin | None = None,
+        joint: bool = False,
+    ) -> Hits:
+        """`intrinsics` is one camera, for all the poses."""
+        check_k(k)
+        targets = checked_poses(as_floats(poses, "poses"), limits.MAX_TARGETS)
+        query = Query(poses=list(map(pose_message, targets)), k=int(k), joint=bool(joint))
+        query.rule, query.origin = rule or "", origin or ""
+        if intrinsics is not None:
+            (camera,) = intrinsics_rows(as_floats(intrinsics, "intrinsics"), 1, None, None)
+            query.intrinsics = intrinsics_message(camera)
+        if exclude is not None:
+            query.exclude_ids = as_integers(exclude, "exclude").tolist()
+        return self._ask(query)
+
+    @contextmanager
+    def branch(
+        self, budget: int | None = None, name: str | None = None
+    ) -> Iterator["MemoryClient"]:
+        """A client for a branch that lasts as long as the `with` block.
+
+        It replaces an open one of the same name, which by default is this node's.
+        """
+        if self._branch:
+            raise InputError("a branch cannot be branched")
+        if budget is not None and not 1 <= budget <= limits.MAX_BUDGET:
+            raise InputError(f"budget should be from 1 to {limits.MAX_BUDGET}, not {budget}")
+        opening = OpenBranch.Request(name=name or self._name, budget=budget or 0)
+        client = copy.copy(self)
+        client._branch = self._session.call("open_branch", lambda _: opening).branch
+        client._cache = KeyframeCache()
+        try:
+            yield client
+        finally:
+            client._cache = KeyframeCache()
+            # It is gone already if the node has stopped.
+            with suppress(KeepsakeError):
+                closing = DiscardBranch.Request(branch=client._branch)
+                self._session.call("discard_branch", lambda _: closing)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def __enter__(self) -> "MemoryClient":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _ask(self, query: Any) -> Hits:
+        query.held_instance, held = self._cache.held
+        query.header.frame_id = self.frame_id
+        query.held_ids, query.branch = list(held), self._branch
+        reply = self._session.call("retrieve", lambda _: Retrieve.Request(query=query))
+        held = held if reply.instance == query.held_instance else {}
+        keyframes = {each.id: keyframe_from(each, held.get(each.id)) for each in reply.keyframes}
+        self._cache.add(reply.instance, reply.version, keyframes)
+        ids, scores, found = (
+            np.array(values, dtype).reshape(-1, reply.k)
+            for values, dtype in (
+                (reply.ids, np.int64),
+                (reply.scores, np.float32),
+                (reply.found, bool),
+            )
+        )
+        return Hits(ids, scores, found, reply.version, keyframes)

@@ -1,0 +1,81 @@
+"""A client's requests to one memory node, carried across that node's restarts."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from keepsake_ros.errors import KeepsakeError, UnreachableError
+from keepsake_ros.msg import KeyframeSet, Status
+from keepsake_ros.ros import qos
+from keepsake_ros.ros.link import Link
+from keepsake_ros.ros.status import raise_for
+from keepsake_ros.srv import AddFrames, DiscardBranch, GetKeyframes, OpenBranch, Retrieve
+
+# get_keyframes is made last on both sides. Once it answers, discovery has matched the others.
+_SERVICES = {
+    "add_frames": AddFrames,
+    "open_branch": OpenBranch,
+    "discard_branch": DiscardBranch,
+    "retrieve": Retrieve,
+    "get_keyframes": GetKeyframes,
+}
+_POLL = 0.1
+
+
+class Session:
+    def __init__(
+        self,
+        node: Any,
+        memory: str,
+        timeout: float,
+        while_waiting: Callable[[], None],
+        on_set: Callable[[Any], None],
+    ) -> None:
+        self._timeout, self._while_waiting, self._on_set = timeout, while_waiting, on_set
+        self._instance: str | None = None
+        self._link = Link(node, memory, _SERVICES)
+        self._link.subscribe(KeyframeSet, "keyframes", qos.LATCHED, self._note_set)
+
+    def call(self, name: str, request_for: Callable[[str], Any]) -> Any:
+        """`request_for` takes the node's instance. A request is sent again only if it was lost."""
+        deadline = time.monotonic() + self._timeout
+        while True:
+            instance = self._connect(deadline)
+            with self._link.request(name, request_for(instance)) as pending:
+                while not (reply := pending.within(_POLL)) and self._connect(deadline) == instance:
+                    pass
+            if reply is None:
+                continue
+            reply = getattr(reply, "retrieval", reply)
+            if reply.status.code not in (Status.BUSY, Status.INACTIVE, Status.STALE):
+                raise_for(reply.status)
+                return reply
+            self._instance = None
+            time.sleep(_POLL)
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _connect(self, deadline: float) -> str:
+        while True:
+            self._while_waiting()
+            if not self._link.is_open:
+                raise KeepsakeError("the client is closed, or ROS has shut down")
+            if time.monotonic() > deadline:
+                raise UnreachableError(
+                    f"the memory node {self._link.server!r} did not answer in {self._timeout:g} s. "
+                    "Is it running and active, in this namespace and ROS_DOMAIN_ID?"
+                )
+            if instance := self._instance:
+                return instance
+            with self._link.request("get_keyframes", GetKeyframes.Request(ids=[-1])) as pending:
+                reply = pending.within(5 * _POLL)
+            if reply and reply.status.code == Status.OK:
+                self._instance = reply.instance
+            elif reply:
+                time.sleep(_POLL)
+
+    def _note_set(self, message: Any) -> None:
+        if message.instance != self._instance:
+            self._instance = None
+        self._on_set(message)

@@ -1,0 +1,118 @@
+"""Draws boxes with MuJoCo, without a screen."""
+
+import os
+import sys
+from collections.abc import Sequence
+from ctypes.util import find_library
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from transforms3d.quaternions import mat2quat
+
+from keepsake_ros.errors import KeepsakeError
+from keepsake_ros.geometry import Floats
+from keepsake_ros.intake.messages import Pixels
+from keepsake_ros.intrinsics import Intrinsics
+from keepsake_ros.simulation.building import ROOM, Box
+from keepsake_ros.simulation.textures import texture
+
+_NEAR, _FAR = 0.05, 100.0
+# Light that does not depend on the viewpoint, so that a surface looks the same from anywhere.
+_WORLD = f"""
+<mujoco>
+  <statistic extent="1"/>
+  <visual>
+    <headlight ambient=".75 .75 .75" diffuse="0 0 0" specular="0 0 0"/>
+    <quality offsamples="0" shadowsize="0" numquads="1"/>
+    <map znear="{_NEAR}" zfar="{_FAR}"/>
+  </visual>
+  <worldbody>
+    <light directional="true" dir=".6 .3 -.7" diffuse=".35 .35 .35" specular="0 0 0"/>
+  </worldbody>
+</mujoco>
+"""
+
+
+class SimulatorError(KeepsakeError):
+    """MuJoCo or OpenGL is missing."""
+
+
+class Renderer:
+    """Use it on one thread, and close it."""
+
+    def __init__(
+        self, boxes: Sequence[Box], camera: Intrinsics, random: np.random.Generator
+    ) -> None:
+        self._size = camera.height, camera.width
+        try:
+            self._mujoco = mujoco = _import_mujoco()
+            self._gl = mujoco.GLContext(camera.width, camera.height)
+        except Exception as error:
+            raise SimulatorError(
+                f"the simulator cannot start ({error!r}). It needs keepsake_ros[sim] and OpenGL, "
+                "which ./run installs. On Debian or Ubuntu: apt install libegl1 libgl1-mesa-dri"
+            ) from error
+        self._gl.make_current()
+        model = _model(mujoco, boxes, random)
+        model.vis.global_.offheight, model.vis.global_.offwidth = self._size
+        data = mujoco.MjData(model)
+        mujoco.mj_forward(model, data)
+        self._scene = mujoco.MjvScene(model, len(boxes))
+        everything = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(
+            model, data, mujoco.MjvOption(), None, mujoco.MjvCamera(), everything, self._scene
+        )
+        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        for eye in self._scene.camera:
+            eye.frustum_top = _NEAR * camera.height / 2 / camera.fy
+            eye.frustum_bottom = -eye.frustum_top
+
+    def render(self, pose: Floats) -> tuple[Pixels, NDArray[np.float32]]:
+        """RGB, and the distance along the optical axis."""
+        self._gl.make_current()
+        for eye in self._scene.camera:
+            eye.pos, eye.forward, eye.up = pose[:3, 3], pose[:3, 2], -pose[:3, 1]
+        view = self._mujoco.MjrRect(0, 0, *self._size[::-1])
+        image, nearness = np.empty((*self._size, 3), np.uint8), np.empty(self._size, np.float32)
+        self._mujoco.mjr_render(view, self._scene, self._context)
+        self._mujoco.mjr_readPixels(image, nearness, view, self._context)
+        depth = _NEAR * _FAR / (_NEAR + nearness[::-1] * (_FAR - _NEAR))
+        return image[::-1].copy(), np.asarray(depth, np.float32)
+
+    def close(self) -> None:
+        self._gl.make_current()
+        self._context.free()
+        self._gl.free()
+
+
+def _import_mujoco() -> Any:
+    # MuJoCo reads this once, as it is imported. Its own default needs a screen.
+    if sys.platform == "linux" and "MUJOCO_GL" not in os.environ:
+        os.environ["MUJOCO_GL"] = "egl" if find_library("EGL") else "osmesa"
+    import mujoco
+
+    return mujoco
+
+
+def _model(mujoco: Any, boxes: Sequence[Box], random: np.random.Generator) -> Any:
+    spec = mujoco.MjSpec.from_string(_WORLD)
+    for picture, is_slab in {box.picture: box.is_slab for box in boxes}.items():
+        side, shapes = (384, 45) if is_slab else (128, 8)
+        kind = mujoco.mjtTexture.mjTEXTURE_2D if is_slab else mujoco.mjtTexture.mjTEXTURE_CUBE
+        image = spec.add_texture(name=str(picture), type=kind, width=side, height=side, nchannel=3)
+        image.data = texture(random, side, shapes).tobytes()
+        material = spec.add_material(name=str(picture), texuniform=is_slab)
+        material.texrepeat = (2 / ROOM, 2 / ROOM)
+        material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = str(picture)
+    for box in boxes:
+        spec.worldbody.add_geom(
+            type=mujoco.mjtGeom.mjGEOM_BOX,
+            pos=box.centre,
+            quat=mat2quat(box.axes),
+            size=box.half_size,
+            material=str(box.picture),
+        )
+    return spec.compile()

@@ -1,0 +1,81 @@
+import json
+import subprocess
+
+import numpy as np
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Path
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import Image
+from support import KEEPSAKE, camera, random_images
+
+from keepsake_ros.intake.messages import nanoseconds
+from keepsake_ros.msg import FrameChunk, Keyframe
+from keepsake_ros.ros import qos
+from keepsake_ros.ros.client import MemoryClient
+from keepsake_ros.ros.convert import pose_message, poses_from
+from keepsake_ros.simulation.paths import camera_path
+from keepsake_ros.simulation.settings import SimulatorSettings
+
+SMALL = {"width": 96, "height": 56}
+GREY = """
+import numpy as np
+
+class Grey:
+    def __init__(self, level):
+        self.level = level
+
+    def generate(self, prompt):
+        return np.full((len(prompt.targets.poses), 8, 8, 3), self.level, np.uint8)
+"""
+
+
+def test_three_processes_give_the_result_of_one(keepsake, tmp_path):
+    options = ["simulate", "--path", "round-trip-90", "--width", "96", "--height", "56"]
+    options += ["--encoder", "none", "--judge", "none", "--no-video", "--out", str(tmp_path)]
+    three = json.loads(
+        subprocess.check_output([*KEEPSAKE, *options, "--ros", "--json"], timeout=200)
+    )
+    one = keepsake(*options, "--compare")
+    assert len(three["retained"]) == 32
+    assert three["retained"] == one["retained"]
+    assert abs(three["round_trip"]["psnr"] - one["round_trip"]["psnr"]) < 0.01
+
+
+def test_the_free_running_simulator_is_a_camera_and_feeds_a_generator(graph):
+    clocks = graph.listen(Clock, "/clock", qos.POSES)
+    depths = graph.listen(Image, "depth", qos.POSES)
+    graph.start(use_sim_time=True, budget=200).readings()
+    generator = graph.launch("keepsake_generator", simulator="simulator", frames_per_chunk=20)
+    graph.wait(lambda: "following simulator" in graph.log)
+    graph.launch("keepsake_simulator", path="round-trip-90", **SMALL)
+    graph.wait(lambda: generator.poll() is not None)
+    assert generator.returncode == 0, graph.log
+    graph.readings(frames_pending=0)
+    keyframes = graph.keyframes().keyframes
+    assert {keyframe.origin for keyframe in keyframes} == {Keyframe.OBSERVED, Keyframe.GENERATED}
+    path = camera_path(SimulatorSettings(path="round-trip-90"))
+    seen = [keyframe for keyframe in keyframes if keyframe.origin == Keyframe.OBSERVED]
+    assert len(seen) > 10
+    frames = [round((nanoseconds(keyframe.stamp) / 1e9 - 1) * 30) for keyframe in seen]
+    np.testing.assert_allclose(poses_from([k.pose for k in seen]), path[frames], atol=1e-6)
+    assert seen[-1].intrinsics.cx == 47.5
+    assert nanoseconds(clocks[-1].clock) == nanoseconds(depths[-1].header.stamp) == 6_066_666_666
+    assert 0.2 < np.median(np.frombuffer(depths[-1].data, np.float32)) < 10
+
+
+def test_a_users_class_imagines_a_planners_path_in_a_branch(graph, tmp_path):
+    (tmp_path / "mine.py").write_text(GREY)
+    chunks = graph.listen(FrameChunk, "generator/frames", qos.EVENTS)
+    graph.start(use_camera=False)
+    options = {"generator_options": "level=77", "frames_per_chunk": 3, "branch": True}
+    graph.launch("keepsake_generator", generator="mine:Grey", **options)
+    with MemoryClient(graph.node) as client:
+        client.update([camera()], random_images(1))
+    planner = graph.publisher(Path, "generator/targets")
+    planner.publish(Path())
+    graph.wait(lambda: "the path has no poses" in graph.log)
+    planner.publish(Path(poses=[PoseStamped(pose=pose_message(camera(yaw=y))) for y in range(5)]))
+    graph.wait(lambda: len(chunks) == 2)
+    assert [len(chunk.frames) for chunk in chunks] == [3, 2]
+    assert set(chunks[1].frames[1].image.data) == {77}
+    graph.readings(frames_considered=6, branches=0, keyframes=1)
