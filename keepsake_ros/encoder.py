@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.nn.functional import interpolate
+from torch.nn.functional import interpolate, normalize
 
 from keepsake_ros.device import fastest_precision
 from keepsake_ros.errors import EncoderError
@@ -26,7 +26,8 @@ class Encoder:
         self.device = device
         self.dtype = encoder_dtype(settings, device)
         self._model = _load(settings.encoder).to(device, self.dtype).eval().requires_grad_(False)
-        self.length: int = self._model.config.hidden_size
+        self._extremes = uses_extremes(settings)
+        self.length: int = self._model.config.hidden_size * (1 + self._extremes)
         self._mean = 255 * torch.tensor(_IMAGENET_MEAN, device=device).view(3, 1, 1)
         self._std = 255 * torch.tensor(_IMAGENET_STD, device=device).view(3, 1, 1)
 
@@ -36,10 +37,19 @@ class Encoder:
         size = _BATCH[self.device.type]
         runs = [list(run) for _, run in groupby(images, key=lambda image: image.shape)]
         batches = (run[start : start + size] for run in runs for start in range(0, len(run), size))
-        features = torch.cat([self._model(self._prepare(batch)).pooler_output for batch in batches])
+        features = torch.cat([self._pooled(self._prepare(batch)) for batch in batches])
         if not features.isfinite().all():
             raise EncoderError(f"the encoder gave NaN in {self.dtype}: set precision to float32")
         return features.float()
+
+    def _pooled(self, pixels: torch.Tensor) -> torch.Tensor:
+        tokens: torch.Tensor = self._model(pixels).last_hidden_state
+        if not self._extremes:
+            return tokens[:, 0]
+        patches = tokens[:, 1 + getattr(self._model.config, "num_register_tokens", 0) :]
+        extremes = patches.amax(1).float() + patches.amin(1)
+        # Their cosines then weigh two to one.
+        return torch.cat([2**0.5 * normalize(tokens[:, 0].float()), normalize(extremes)], 1)
 
     def _prepare(self, images: list[torch.Tensor]) -> torch.Tensor:
         pixels = torch.stack([image.to(self.device) for image in images]).permute(0, 3, 1, 2)
@@ -54,6 +64,13 @@ class Encoder:
             scale = side / max(height, width) / patch
             pixels = _resize(pixels, [max(round(n * scale), 1) * patch for n in (height, width)])
         return ((pixels - self._mean) / self._std).to(self.dtype)
+
+
+def uses_extremes(settings: MemorySettings) -> bool:
+    """Whether the class token is followed by each channel's largest plus smallest patch value."""
+    if settings.pooling == "auto":
+        return settings.policy == "keepsake_plus"
+    return settings.pooling == "class_and_extremes"
 
 
 def encoder_dtype(settings: MemorySettings, device: torch.device) -> torch.dtype:

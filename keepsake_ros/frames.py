@@ -1,6 +1,6 @@
 """The frames of one update, checked before the memory is touched."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, get_args
 
@@ -14,6 +14,7 @@ from keepsake_ros.errors import InputError
 from keepsake_ros.geometry import Floats, checked_poses
 from keepsake_ros.intrinsics import Intrinsics, intrinsics_rows
 from keepsake_ros.keyframe import Keyframe, Origin
+from keepsake_ros.sharpness import sharpness_of
 
 PerFrame: TypeAlias = ArrayLike | Sequence[ArrayLike]
 NamedTensors: TypeAlias = Mapping[str, ArrayLike | Sequence[ArrayLike | None]]
@@ -55,6 +56,15 @@ class Frames:
         named = {} if tensors is None else _checked_tensors(tensors, count)
         return cls(matrices, rows, times, steps, pixels, named)
 
+    def sharpness(self, given: ArrayLike | None) -> Callable[[], Floats]:
+        """Checks given values now, and leaves measuring until it is asked for."""
+        if given is None:
+            return lambda: sharpness_of(self.images) if self.images else np.ones(len(self.poses))
+        values = as_floats(given, "sharpness")
+        if values.shape != (len(self.poses),) or not ((values >= 0) & (values <= 1)).all():
+            raise InputError("sharpness should have a value from 0 to 1 for each pose")
+        return lambda: values
+
     def keyframe(self, index: int, id: int, device: torch.device) -> Keyframe:
         # A view would keep its whole chunk alive after the others were evicted.
         def own(tensor: torch.Tensor) -> torch.Tensor:
@@ -74,7 +84,7 @@ class Frames:
         )
 
 
-def unit_features(features: ArrayLike, count: int, device: torch.device) -> torch.Tensor:
+def unit_features(features: ArrayLike, count: int | None, device: torch.device) -> torch.Tensor:
     values = as_tensor(features, "features")
     if values.ndim != 2 or not 1 <= values.shape[1] <= limits.MAX_FEATURES or values.is_complex():
         raise InputError(
@@ -121,16 +131,19 @@ def _checked_generations(
     return [max(steps, 1) if each == "generated" else 0 for each, steps in pairs]
 
 
-def _require_count(values: Any, count: int, name: str) -> None:
+def _require_count(values: Any, count: int | None, name: str) -> None:
+    """Without a count, they are a query's."""
     try:
         found = len(values)
     except TypeError:
         raise InputError(f"{name} should have one entry per pose") from None
-    if found != count:
+    if count is None and not 1 <= found <= limits.MAX_TARGETS:
+        raise InputError(f"there should be 1 to {limits.MAX_TARGETS} {name}, not {found}")
+    if count is not None and found != count:
         raise InputError(f"there are {count} poses but {found} {name}")
 
 
-def checked_images(images: Any, count: int) -> list[torch.Tensor]:
+def checked_images(images: Any, count: int | None = None) -> list[torch.Tensor]:
     if getattr(images, "ndim", 4) != 4:
         raise InputError(f"images should have shape (N, H, W, 3), not {tuple(images.shape)}")
     _require_count(images, count, "images")

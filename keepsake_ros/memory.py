@@ -13,11 +13,12 @@ from keepsake_ros.bank import Bank
 from keepsake_ros.device import choose_device, full_precision
 from keepsake_ros.encoder import Encoder
 from keepsake_ros.errors import InputError, MemoryFullError
-from keepsake_ros.frames import Frames, NamedTensors, PerFrame, unit_features
+from keepsake_ros.frames import Frames, NamedTensors, PerFrame, checked_images, unit_features
 from keepsake_ros.keyframe import Keyframe, Origin
 from keepsake_ros.policies import POLICIES, Pool
 from keepsake_ros.policies.shares import select_with_share
-from keepsake_ros.retrieval import retrieve
+from keepsake_ros.retrieval import check_k, retrieve
+from keepsake_ros.retrieval.by_image import retrieve_by_features
 from keepsake_ros.retrieval.hits import Hits
 from keepsake_ros.settings import MemorySettings
 
@@ -88,13 +89,16 @@ class Memory:
         origin: Origin | Sequence[Origin] = "observed",
         generations: ArrayLike | None = None,
         tensors: NamedTensors | None = None,
+        sharpness: ArrayLike | None = None,
     ) -> Change:
         """Considers all the frames as one update. If it raises, the memory is as it was."""
         frames = Frames.checked(
             poses, images, intrinsics, stamps, origin, generations, tensors, self.settings.fov_deg
         )
+        measure = frames.sharpness(sharpness)
         with self._updating, full_precision(self.device):
-            return self._keep(self._with_new(self._pool(), frames, features), frames)
+            pool = self._with_new(self._pool(), frames, features)
+            return self._keep(pool._replace(stamps=frames.stamps, sharpness=measure), frames)
 
     def retrieve(
         self,
@@ -110,6 +114,26 @@ class Memory:
         """The k best keyframes for each pose. Without intrinsics, the newest keyframe's apply."""
         bank, settings = self.bank, self.settings
         return retrieve(bank, settings, poses, k, rule, intrinsics, exclude, origin, joint)
+
+    def retrieve_by_image(
+        self,
+        images: PerFrame | None = None,
+        k: int = 1,
+        *,
+        features: ArrayLike | None = None,
+        exclude: Iterable[int] | None = None,
+        origin: Origin | None = None,
+    ) -> Hits:
+        """The k keyframes that look most like each image. Scores are cosines of features."""
+        check_k(k)
+        with full_precision(self.device):
+            if features is None:
+                pixels = None if images is None else checked_images(images)
+                if pixels is None or not (encoder := self.encoder or self.load_encoder()):
+                    raise InputError("a query by image needs images and an encoder, or features")
+                features = encoder(pixels)
+            unit, least = unit_features(features, None, self.device), self.settings.least_similarity
+            return retrieve_by_features(self.bank, unit, int(k), least, exclude, origin)
 
     def branch(self, budget: int | None = None) -> "Branch":
         """A copy for a rollout. It shares the keyframes of now, and never changes this memory."""
@@ -147,7 +171,8 @@ class Memory:
     def _keep(self, pool: Pool, frames: Frames | None = None) -> Change:
         """Makes the policy's choice from the pool the next bank."""
         old, stored = self.bank, pool.stored
-        rows, why, state = select_with_share(self._policy, pool, self.settings.observed_share)
+        share = self.settings.observed_share
+        rows, why, state, doubtful = select_with_share(self._policy, pool, share)
         keyframes = tuple(
             frames.keyframe(row - stored, pool.ids[row], self.device)
             if frames and row >= stored
@@ -157,7 +182,9 @@ class Memory:
         index = torch.from_numpy(np.array(rows)).to(self.device)
         features = None if pool.features is None else pool.features.index_select(0, index)
         poses, ids = pool.poses.index_select(0, index), pool.ids[stored:]
-        bank = Bank(old.version + 1, old.next_id + len(ids), keyframes, poses, features, state)
+        bank = Bank(
+            old.version + 1, old.next_id + len(ids), keyframes, poses, features, state, doubtful
+        )
         if self.settings.policy == "unbounded":
             self._check_room(bank)
         self.bank = bank

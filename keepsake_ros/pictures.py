@@ -23,7 +23,7 @@ def evenly(items: Sequence[ItemT], most: int) -> list[ItemT]:
 
 
 def blank(width: int, height: int) -> Pixels:
-    return np.tile(np.array(BACKGROUND, np.uint8), (height, width, 1))
+    return np.tile(np.full((1, width, 3), BACKGROUND, np.uint8), (height, 1, 1))
 
 
 def write(picture: Pixels, text: str, at: tuple[int, int], colour: Sequence[int] = INK) -> None:

@@ -14,7 +14,9 @@ from keepsake_ros.errors import InputError
 from keepsake_ros.limits import MAX_BUDGET, MAX_FRAMES_PER_UPDATE
 from keepsake_ros.text import read_text
 
-MainPolicy = Literal["keepsake", "kcenter", "mce", "uniform", "threshold", "fifo", "unbounded"]
+MainPolicy = Literal[
+    "keepsake_plus", "keepsake", "kcenter", "mce", "uniform", "threshold", "fifo", "unbounded"
+]
 Ablation = Literal[
     "keepsake_pose_only",
     "keepsake_appearance_only",
@@ -73,7 +75,9 @@ class MemorySettings(Schema):
     """The memory"""
 
     budget: int = number(32, 1, MAX_BUDGET, "The most keyframes that are kept.")
-    policy: Literal[MainPolicy, Ablation] = option("keepsake", "What decides which keyframes stay.")
+    policy: Literal[MainPolicy, Ablation] = option(
+        "keepsake_plus", "What decides which keyframes stay."
+    )
     observed_share: float = number(
         0.5, 0, 1, "The share of the budget that observed frames keep against generated ones."
     )
@@ -89,7 +93,7 @@ class MemorySettings(Schema):
     redundancy_weight: float = number(1.0, 0, 1e3, "The weight of that redundancy term.")
     rarity_weight: float = number(0.5, 0, 1e3, "The bonus for few substitutes (beta).")
     uniqueness_weight: float = number(0.25, 0, 1e3, "The bonus for no close match (lambda).")
-    pin_first: bool = option(True, "Keep the first frame for good.")
+    pin_first: bool = option(True, "keepsake: keep the first frame for good.")
     protect_newest: bool = option(True, "Never evict the newest frame of an update.")
     mce_geometry: Literal["worldmem", "memcam"] = option(
         "worldmem", "mce: whose pose kernel to use. MemCam's needs up_axis."
@@ -106,6 +110,9 @@ class MemorySettings(Schema):
     preprocess: Literal["whole", "crop"] = option(
         "whole", "Encode the whole image, or the centre crop that the model ships with."
     )
+    pooling: Literal["auto", "class", "class_and_extremes"] = option(
+        "auto", "The tokens that features come from. auto: the extremes for keepsake_plus alone."
+    )
     encoder_size: int = number(224, 14, 1036, "The longer side of the encoder's input, in pixels.")
     precision: Literal["auto", "float32", "bfloat16", "float16"] = option(
         "auto", "The encoder's arithmetic. auto is half precision where the hardware has it."
@@ -114,10 +121,13 @@ class MemorySettings(Schema):
     rule: RuleName = option("frustum", "The retrieval rule for queries that name none.")
     fov_deg: float = number(90.0, 1, 170, "The horizontal field of view without intrinsics.")
     scene_depth: float = number(
-        2.0, 0.001, 1e6, "frustum: the typical distance to what the camera sees, in metres."
+        0.0, 0, 1e6, "The typical distance to what the camera sees, in metres. 0: fit it."
     )
     max_range: float = number(
-        50.0, 0.001, 1e9, "frustum: keyframes further from a target than this do not see it."
+        0.0, 0, 1e9, "frustum: keyframes further away do not see a target. 0: 25 scene depths."
+    )
+    least_similarity: float = number(
+        0.5, 0, 1, "Query by image: the cosine below which a keyframe is not found."
     )
     up_axis: Axis = option("z", "memcam and worldmem: the world's up axis.")
 

@@ -43,3 +43,12 @@ def write_tum(folder, count=12):
     (folder / "rgb.txt").write_text("\n".join(images) + "\n")
     (folder / "groundtruth.txt").write_text("\n".join(poses) + "\n")
     return folder
+
+
+def features_along(poses, depth):
+    """Features that change as much over `depth` metres as over a turn of one radian."""
+    places = np.c_[poses[:, :3, :3].reshape(-1, 9) / 2**0.5, poses[:, :3, 3] / depth]
+    random = np.random.default_rng(0)
+    # Random Fourier features, whose cosines fall as exp(-2 x) with the distance x.
+    waves = 2 * random.normal(size=(12, 512)) / np.abs(random.normal(size=512))
+    return np.c_[np.cos(places @ waves), np.sin(places @ waves)]

@@ -39,7 +39,7 @@ def test_every_policy_keeps_the_budget_and_its_pins_and_can_say_why(
     device, policy, budget, sizes, still
 ):
     memory = Memory(policy=policy, budget=budget, device=device)
-    pins_first = policy.startswith(("keepsake", "mce"))
+    pins_first = policy.startswith(("keepsake", "mce")) and policy != "keepsake_plus"
     for seed, size in enumerate(sizes):
         poses, features = random_poses(size, seed), unit(size, seed)
         if still:
@@ -178,7 +178,7 @@ def test_appearance_alone_needs_features():
 
 
 def test_an_eviction_names_the_substitute():
-    change = Memory(budget=3).update(
+    change = Memory(budget=3, policy="keepsake").update(
         [camera(), camera(x=5, yaw=90), camera(x=5, yaw=91), camera(x=9, yaw=200)]
     )
     assert change.why(1).startswith("1 strong substitutes; the closest was 2")

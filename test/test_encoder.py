@@ -35,13 +35,13 @@ def test_the_papers_preprocessing_matches_stock_transformers(dinov2_small, views
         stock = AutoModel.from_pretrained(dinov2_small)(
             torch.tensor(pixels).float().permute(0, 3, 1, 2)
         )
-    ours = encode(views, preprocess="crop", precision="float32", device=device)
+    ours = encode(views, policy="keepsake", preprocess="crop", precision="float32", device=device)
     assert cosine_similarity(ours, stock.pooler_output).min() > 0.999
 
 
 def test_default_features_tell_views_apart_at_any_precision(dinov2_small, views, device):
     features = encode(views, device=device)
-    assert features.shape == (3, 384)
+    assert features.shape == (3, 2 * 384)
     assert cosine_similarity(features, encode(views, precision="float32")).min() > 0.995
     near, far = cosine_similarity(features[:1], features[1:])
     assert near > 0.9 > far

@@ -23,8 +23,7 @@ def test_changes_account_for_the_bank(budget, sizes):
         held, next_id = (held - set(change.evicted)) | set(change.admitted), next_id + size
         assert memory.ids == sorted(held)
         assert len(memory) == min(budget, next_id)
-        assert 0 in memory
-        assert budget == 1 or next_id - 1 in memory
+        assert next_id - 1 in memory
 
 
 def test_a_keyframe_holds_copies_of_what_it_was_given(device):

@@ -24,7 +24,7 @@ def priorities(poses, features, settings, device="cpu"):
 def test_reproduces_the_authors_banks_and_priorities(shared, device, recording, budget, chunk):
     data = np.load(shared / f"conformance/keepsake_{recording}.npz")
     poses, features = data["poses"], data["features"].astype(np.float32)
-    memory = Memory(budget=budget, device=device)
+    memory = Memory(policy="keepsake", budget=budget, device=device)
     expected = data[f"retained_b{budget}_c{chunk}"], data[f"priority_b{budget}_c{chunk}"]
     for update, (bank, priority) in enumerate(zip(*expected, strict=True)):
         new = list(range(len(poses)))[update * chunk : (update + 1) * chunk]
@@ -58,7 +58,7 @@ def test_every_parameter_acts_as_in_the_per_pair_reading(seed, count, with_featu
 
 
 def test_the_older_of_a_tie_goes(device):
-    memory = Memory(budget=4, device=device)
+    memory = Memory(policy="keepsake", budget=4, device=device)
     memory.update(np.tile(camera(), (10, 1, 1)), features=np.ones((10, 5)))
     assert memory.ids == [0, 7, 8, 9]
 

@@ -25,7 +25,7 @@ _FEATURES = 384
 
 def run_cases(settings: Settings, seconds_each: float) -> dict[str, Any]:
     limit_threads(settings.threads)
-    memory = Memory(settings)
+    memory = Memory(settings, policy="keepsake")
     device = memory.device
     poses, features = _walk(_CHUNKS * _CHUNK)
     chunks = list(zip(np.split(poses, _CHUNKS), np.split(features, _CHUNKS), strict=True))
@@ -55,6 +55,14 @@ def _update(memory: Memory, chunks: list[tuple[Floats, Any]]) -> Iterator[Case]:
     pool_features = np.concatenate([bank.features.numpy(force=True), chunks[0][1]])
     plain = partial(reference.retained, pool_poses, pool_features, memory.settings)
     yield Case(f"update_{len(memory)}+{_CHUNK}", update, "NumPy, pair by pair", plain)
+    plus, later = Memory(memory.settings, policy="keepsake_plus"), itertools.cycle(chunks)
+
+    def update_plus() -> None:
+        poses, features = next(later)
+        # Twice the length, as its own encoder gives.
+        plus.update(poses, features=np.tile(features, 2))
+
+    yield Case(f"plus_update_{len(memory)}+{_CHUNK}", update_plus, "keepsake, pair by pair", plain)
     memory.bank = bank
 
 

@@ -77,7 +77,9 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         lpips = Lpips(device) if arguments.lpips else None
         judge = None
         if arguments.judge != "none":
-            judge = Encoder(MemorySettings.parse({"encoder": arguments.judge}), device)
+            judge = Encoder(
+                MemorySettings.parse({"encoder": arguments.judge, "pooling": "class"}), device
+            )
         exam = Exam(simulator, world.path in ROUND_TRIPS, judge, lpips, arguments.samples)
         out.mkdir(parents=True, exist_ok=True)
         with closing(

@@ -22,6 +22,8 @@ class CachedFeatures:
     """Feed it every frame in order, then finish. It encodes only the blocks that it lacks."""
 
     def __init__(self, cache: Path, frames_key: str, settings: MemorySettings) -> None:
+        # One pass then serves every policy and the judge.
+        settings = settings.replace(pooling="class_and_extremes")
         self._settings, self._device = settings, choose_device(settings.device)
         self._encoder: Encoder | None = None
         if not model_files(settings.encoder):
@@ -55,10 +57,11 @@ class CachedFeatures:
                 np.save(file, torch.cat(self._features).numpy())
             self._features = []
 
-    def load(self, frames: int) -> torch.Tensor:
+    def load(self, frames: int, extremes: bool) -> torch.Tensor:
         self._encoder = None
-        blocks = [np.load(self._block(start)) for start in range(0, frames, _BLOCK)]
-        return unit_features(np.concatenate(blocks), frames, torch.device("cpu"))
+        both = np.concatenate([np.load(self._block(start)) for start in range(0, frames, _BLOCK)])
+        chosen = both if extremes else both[:, : both.shape[1] // 2]
+        return unit_features(chosen, frames, torch.device("cpu"))
 
     def _encode(self) -> None:
         if self._images:
@@ -87,7 +90,7 @@ class GivenFeatures:
         except ValueError as error:
             raise InputError(f"{path} is not an .npy array of numbers: {error}") from None
 
-    def load(self, frames: int) -> torch.Tensor:
+    def load(self, frames: int, extremes: bool) -> torch.Tensor:
         try:
             return unit_features(self._values, frames, torch.device("cpu"))
         except InputError as error:

@@ -12,6 +12,7 @@ import torch
 from tqdm import tqdm
 
 from keepsake_ros.device import usable_cores
+from keepsake_ros.encoder import uses_extremes
 from keepsake_ros.errors import InputError
 from keepsake_ros.evaluation.cache import cached_json, code_key, files_key, key_of
 from keepsake_ros.evaluation.features import CachedFeatures, GivenFeatures
@@ -43,9 +44,15 @@ def sweep(path: Path, plan: Plan, *, detailed: bool) -> dict[str, Any]:
     # One thread gives the same sums on any machine, and suits these small operations.
     torch.set_num_threads(1)
     frames = len(track.stamps)
-    features = policy_features.load(frames) if policy_features else None
+
+    @functools.cache
+    def features(extremes: bool) -> torch.Tensor | None:
+        return policy_features.load(frames, extremes) if policy_features else None
+
     judge: Judge = (
-        AppearanceJudge(judge_features.load(frames)) if judge_features else PoseJudge(track.poses)
+        AppearanceJudge(judge_features.load(frames, extremes=False))
+        if judge_features
+        else PoseJudge(track.poses)
     )
     judged = key_of(track.folder.name, judge_features and judge_features.key, code_key("**/*.py"))
     earlier = functools.cache(lambda: best_earlier(track, judge))
@@ -59,7 +66,9 @@ def sweep(path: Path, plan: Plan, *, detailed: bool) -> dict[str, Any]:
         values |= {"policy": policy, "budget": 1 if policy == "unbounded" else budget}
         settings = MemorySettings.parse(values | {"unbounded_limit_mb": 1e7})
         result = cached(
-            lambda: run_trial(track, features, judge, earlier(), settings, plan.rules),
+            lambda: run_trial(
+                track, features(uses_extremes(settings)), judge, earlier(), settings, plan.rules
+            ),
             policy_features and policy_features.key,
             settings,
             plan.rules,
@@ -112,7 +121,7 @@ def _prepare(path: Path, plan: Plan) -> tuple[Track, Features | None, Features |
     folder = (
         plan.cache
         / "tracks"
-        / key_of(frames_key, gating, plan.source, code_key("evaluation/track.py"))
+        / key_of(frames_key, gating, plan.source, code_key("evaluation/track.py", "sharpness.py"))
     )
     track = Track.load(folder)
     if track is None or not all(encoder.is_complete(len(track.stamps)) for encoder in encoders):

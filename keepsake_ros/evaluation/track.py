@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from keepsake_ros import pictures
+from keepsake_ros.arrays import as_tensor
 from keepsake_ros.evaluation.features import CachedFeatures
 from keepsake_ros.evaluation.plan import Plan
 from keepsake_ros.files import written_whole
@@ -21,6 +22,7 @@ from keepsake_ros.intake.gate import Gate
 from keepsake_ros.intake.messages import NO_IMAGE, LazyImage, Pixels
 from keepsake_ros.intrinsics import intrinsics_rows
 from keepsake_ros.replay import Account, replay
+from keepsake_ros.sharpness import sharpness_of
 from keepsake_ros.sources import Recording
 
 _THUMBNAIL_SIZE = (160, 120)
@@ -35,6 +37,7 @@ class Track:
     stamps: NDArray[np.int64]
     poses: Floats
     intrinsics: Floats
+    sharpness: Floats
     # The rows that passed the gate. A frame's place in here is its id in the memory.
     offered: NDArray[np.int64]
     chunk_sizes: NDArray[np.int64]
@@ -74,11 +77,11 @@ def extract(
     for encoder in encoders:
         encoder.finish()
     account = account._replace(dropped=account.dropped | builder.skipped)
-    stamps, poses, cameras, sizes, ends = map(np.array, zip(*builder.rows, strict=True))
+    stamps, poses, cameras, sizes, sharpness, ends = map(np.array, zip(*builder.rows, strict=True))
     count, fov_deg = len(stamps), plan.settings.fov_deg
     intrinsics = intrinsics_rows(cameras, count, sizes if recording.has_images else None, fov_deg)
     offered, chunk_sizes = np.array(builder.offered), np.array(builder.chunk_sizes)
-    track = Track(folder, account, stamps, poses, intrinsics, offered, chunk_sizes, ends)
+    track = Track(folder, account, stamps, poses, intrinsics, sharpness, offered, chunk_sizes, ends)
     arrays = {name: value for name, value in vars(track).items() if isinstance(value, np.ndarray)}
     with written_whole(folder / "track.npz") as file:
         np.savez(file, account=json.dumps(account), **arrays)  # type: ignore[arg-type]
@@ -108,10 +111,14 @@ class _Builder:
         else:
             self.offered.append(len(self.rows))
             self.chunker.add(frame._replace(pixels=NO_IMAGE.decode()))
+        sharpness = 1.0
         if width:
+            (sharpness,) = sharpness_of([as_tensor(frame.pixels, "an image")])
             self._thumbnails.write(_jpeg(frame.pixels))
         end = self._thumbnails.tell()
-        self.rows.append((frame.stamp_ns, frame.pose, frame.intrinsics, (width, height), end))
+        self.rows.append(
+            (frame.stamp_ns, frame.pose, frame.intrinsics, (width, height), sharpness, end)
+        )
         for encoder in self._encoders:
             encoder.add(frame.pixels)
 

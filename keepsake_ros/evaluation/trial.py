@@ -52,7 +52,9 @@ def run_trial(
         given = None if features is None else features[chunk]
         poses, intrinsics = track.poses[chunk], track.intrinsics[chunk]
         started = time.perf_counter()
-        change = memory.update(poses, features=given, intrinsics=intrinsics)
+        change = memory.update(
+            poses, features=given, intrinsics=intrinsics, sharpness=track.sharpness[chunk]
+        )
         update_seconds.append(time.perf_counter() - started)
         lifetimes.add(change)
 

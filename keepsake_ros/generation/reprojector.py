@@ -12,6 +12,7 @@ from keepsake_ros.keyframe import Keyframe
 
 # In levels of 255. No generator copies without loss, and exact copies would score an infinite PSNR.
 GRAIN = 2.0
+_ROW = 256
 
 
 class Reprojector:
@@ -47,14 +48,20 @@ def _reprojected(
     sources: list[Source], surface: Surface, blank: Pixels, invention: Invention
 ) -> Pixels:
     """Each pixel comes from the best keyframe that sees it."""
-    image, uncovered = np.empty_like(blank), np.ones(blank.shape[:2], bool)
-    for source in sources:
-        colours, seen = surface.painted_from(source)
-        cv2.copyTo(colours, (seen & uncovered).view(np.uint8), image)
-        uncovered &= ~seen
-        if not uncovered.any():
-            return image
-    cv2.copyTo(invention.apply(blank, surface), uncovered.view(np.uint8), image)
+    if not sources:
+        return invention.apply(blank, surface)
+    image, seen = surface.painted_from(sources[0])
+    # As one value each, pixels are copied several times faster.
+    pixels, holes = image.reshape(-1, 3).view("V3")[:, 0], np.flatnonzero(~seen)
+    for source in sources[1:]:
+        if len(holes):
+            # OpenCV takes them only as an image, so the last row repeats some.
+            block = np.resize(holes, (-(-len(holes) // _ROW), _ROW))
+            colours, seen = surface.at(block).painted_from(source)
+            pixels[block[seen]] = colours.view("V3")[..., 0][seen]
+            holes = holes[~seen.ravel()[: len(holes)]]
+    if len(holes):
+        pixels[holes] = invention.apply(blank, surface).reshape(-1, 3).view("V3")[holes, 0]
     return image
 
 

@@ -1,5 +1,6 @@
 """Moves pictures from one camera to another."""
 
+import copy
 from typing import NamedTuple, TypeAlias
 
 import cv2
@@ -34,6 +35,12 @@ class Surface:
         self._points[..., 0] = np.arange(depth.shape[1], dtype=np.float32)
         self._points[..., 1] = np.arange(depth.shape[0], dtype=np.float32)[:, None]
         self._points[..., 2] = 1 / depth
+
+    def at(self, pixels: NDArray[np.intp]) -> "Surface":
+        """Some pixels, by their (h,w) flat indices."""
+        part = copy.copy(self)
+        part._points = self._points.reshape(-1, 3).take(pixels, axis=0)
+        return part
 
     def points(self, origin: Floats, stride: int) -> Depth:
         """(h,w,3) positions in the world's axes, for every stride-th pixel."""

@@ -6,6 +6,7 @@ from functools import partial
 from keepsake_ros.policies.baselines import Fifo, Threshold, Unbounded, Uniform
 from keepsake_ros.policies.kcenter import KCenter
 from keepsake_ros.policies.keepsake import Keepsake
+from keepsake_ros.policies.keepsake_plus import KeepsakePlus
 from keepsake_ros.policies.mce import MarginalCoverage
 from keepsake_ros.policies.pool import Policy, Pool
 from keepsake_ros.settings import MemorySettings
@@ -14,6 +15,7 @@ __all__ = ["IGNORE_FEATURES", "POLICIES", "Policy", "Pool"]
 
 IGNORE_FEATURES = ("unbounded", "fifo", "uniform", "threshold", "keepsake_pose_only")
 POLICIES: dict[str, Callable[[MemorySettings], Policy]] = {
+    "keepsake_plus": KeepsakePlus,
     "keepsake": Keepsake,
     "unbounded": Unbounded,
     "fifo": Fifo,

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from keepsake_ros.geometry import Floats
 from keepsake_ros.settings import MemorySettings
 
 
@@ -25,6 +28,9 @@ class Pool(NamedTuple):
     state: Any = None
     # Rows that must stay: at most the budget.
     pinned: Sequence[int] = ()
+    # For the new rows alone. Sharpness is measured only if a policy asks.
+    stamps: NDArray[np.int64] = np.empty(0, np.int64)
+    sharpness: Callable[[], Floats] = lambda: np.empty(0)
 
     def protected(self, *, first: bool = False, newest: bool = True) -> list[int]:
         """The pinned rows, then the first and the newest as far as the budget goes."""
@@ -52,6 +58,8 @@ class Selection(NamedTuple):
     why: Callable[[int], str]
     # It travels with the bank, so a failed update leaves no trace in the policy.
     state: Any = None
+    # The ids of kept frames that are blank or out of date.
+    doubtful: tuple[int, ...] = ()
 
 
 class Policy(Protocol):

@@ -55,18 +55,17 @@ def retrieve(
         given = as_floats(intrinsics, "intrinsics")
         cameras = intrinsics_rows(given, len(targets), None, settings.fov_deg)
     device = bank.poses.device
-    excluded = _excluded(bank, exclude, origin)
+    excluded = excluded_from(bank, exclude, origin)
 
     if not bank.keyframes:
-        none = np.empty((len(targets), 0), np.int64)
-        return Hits.of(bank, none, none.astype(np.float32), none.astype(bool), k)
-    if rule not in bank.rules:
-        bank.rules[rule] = RULES[rule](bank, settings)
+        return Hits.none(bank, len(targets), k)
     width = min(int(k), len(bank.keyframes))
     poses = torch.from_numpy(targets).to(device)
     step = len(targets) if joint else max(_PAIRS_AT_ONCE // len(bank.keyframes), 1)
     parts = []
     with full_precision(device):
+        if rule not in bank.rules:
+            bank.rules[rule] = RULES[rule](bank, settings)
         for block in (slice(start, start + step) for start in range(0, len(targets), step)):
             some = poses if step >= len(targets) else poses[block]
             query = Query(some, None if cameras is None else cameras[block], excluded, width, joint)
@@ -82,7 +81,7 @@ def check_k(k: int) -> None:
         raise InputError(f"k should be an integer from 1 to {limits.MAX_K}, not {k!r}")
 
 
-def _excluded(
+def excluded_from(
     bank: Bank, exclude: Iterable[int] | None, origin: Origin | None
 ) -> torch.Tensor | None:
     if exclude is None and origin is None:

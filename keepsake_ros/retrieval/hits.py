@@ -24,6 +24,11 @@ class Hits:
     keyframes: dict[int, Keyframe] = field(repr=False)
 
     @classmethod
+    def none(cls, bank: Bank, targets: int, k: int) -> "Hits":
+        empty = np.empty((targets, 0), np.int64)
+        return cls.of(bank, empty, empty.astype(np.float32), empty.astype(bool), k)
+
+    @classmethod
     def of(
         cls,
         bank: Bank,

@@ -26,7 +26,9 @@ class MemCam:
         targets = LevelViews.of(query.poses, self._up, HALF_ANGLES_DEG)
         starts = range(0, len(query.poses), self._block)
         blocks = (targets.take((slice(start, start + self._block), None)) for start in starts)
-        return rank_by_score(torch.cat([self._overlap(block) for block in blocks]), query)
+        return rank_by_score(
+            torch.cat([self._overlap(block) for block in blocks]), query.k, query.excluded
+        )
 
     def _overlap(self, targets: LevelViews) -> torch.Tensor:
         midpoints = (targets.positions + self._stored.positions) / 2

@@ -34,14 +34,14 @@ class Rule(Protocol):
     def rank(self, query: Query) -> Ranking: ...
 
 
-def rank_by_score(scores: torch.Tensor, query: Query) -> Ranking:
+def rank_by_score(scores: torch.Tensor, k: int, excluded: torch.Tensor | None = None) -> Ranking:
     """The best of (N,B) scores, where zero means unseen. The older keyframe wins a tie."""
-    if query.excluded is not None:
-        scores = scores.masked_fill(query.excluded, 0)
-    if query.k == 1:
+    if excluded is not None:
+        scores = scores.masked_fill(excluded, 0)
+    if k == 1:
         best, rows = scores.max(1, keepdim=True)
     else:
-        best, rows = (part[:, : query.k] for part in scores.sort(descending=True, stable=True))
+        best, rows = (part[:, :k] for part in scores.sort(descending=True, stable=True))
     return Ranking(rows, best, best.bool())
 
 

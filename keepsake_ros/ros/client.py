@@ -10,17 +10,30 @@ import numpy as np
 from keepsake_ros import limits
 from keepsake_ros.arrays import ArrayLike, as_floats, as_integers
 from keepsake_ros.errors import InputError, KeepsakeError
-from keepsake_ros.frames import Frames, NamedTensors, PerFrame
+from keepsake_ros.frames import Frames, NamedTensors, PerFrame, checked_images
 from keepsake_ros.geometry import checked_poses
 from keepsake_ros.intrinsics import intrinsics_rows
 from keepsake_ros.keyframe import Origin
 from keepsake_ros.msg import Query
 from keepsake_ros.retrieval import check_k
 from keepsake_ros.retrieval.hits import Hits
-from keepsake_ros.ros.convert import chunk_message, intrinsics_message, keyframe_from, pose_message
+from keepsake_ros.ros.convert import (
+    chunk_message,
+    image_message,
+    intrinsics_message,
+    keyframe_from,
+    pose_message,
+)
 from keepsake_ros.ros.keyframe_cache import KeyframeCache
 from keepsake_ros.ros.session import Session
-from keepsake_ros.srv import AddFrames, DiscardBranch, GetKeyframes, OpenBranch, Retrieve
+from keepsake_ros.srv import (
+    AddFrames,
+    DiscardBranch,
+    GetKeyframes,
+    OpenBranch,
+    Retrieve,
+    RetrieveByImage,
+)
 
 
 class Added(NamedTuple):
@@ -104,16 +117,25 @@ class MemoryClient:
         joint: bool = False,
     ) -> Hits:
         """`intrinsics` is one camera, for all the poses."""
-        check_k(k)
         targets = checked_poses(as_floats(poses, "poses"), limits.MAX_TARGETS)
-        query = Query(poses=list(map(pose_message, targets)), k=int(k), joint=bool(joint))
-        query.rule, query.origin = rule or "", origin or ""
+        query = Query(poses=list(map(pose_message, targets)), rule=rule or "", joint=bool(joint))
         if intrinsics is not None:
             (camera,) = intrinsics_rows(as_floats(intrinsics, "intrinsics"), 1, None, None)
             query.intrinsics = intrinsics_message(camera)
-        if exclude is not None:
-            query.exclude_ids = as_integers(exclude, "exclude").tolist()
-        return self._ask(query)
+        return self._ask("retrieve", Retrieve.Request(query=query), k, exclude, origin)
+
+    def retrieve_by_image(
+        self,
+        images: PerFrame,
+        k: int = 1,
+        *,
+        exclude: Iterable[int] | None = None,
+        origin: Origin | None = None,
+    ) -> Hits:
+        messages = [image_message(image.numpy(force=True)) for image in checked_images(images)]
+        return self._ask(
+            "retrieve_by_image", RetrieveByImage.Request(images=messages), k, exclude, origin
+        )
 
     @contextmanager
     def branch(
@@ -149,11 +171,22 @@ class MemoryClient:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _ask(self, query: Any) -> Hits:
+    def _ask(
+        self,
+        service: str,
+        request: Any,
+        k: int,
+        exclude: Iterable[int] | None,
+        origin: Origin | None,
+    ) -> Hits:
+        check_k(k)
+        query = request.query
+        query.k, query.origin = int(k), origin or ""
+        query.exclude_ids = as_integers(() if exclude is None else exclude, "exclude").tolist()
         query.held_instance, held = self._cache.held
         query.header.frame_id = self.frame_id
         query.held_ids, query.branch = list(held), self._branch
-        reply = self._session.call("retrieve", lambda _: Retrieve.Request(query=query))
+        reply = self._session.call(service, lambda _: request)
         held = held if reply.instance == query.held_instance else {}
         keyframes = {each.id: keyframe_from(each, held.get(each.id)) for each in reply.keyframes}
         self._cache.add(reply.instance, reply.version, keyframes)

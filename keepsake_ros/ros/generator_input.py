@@ -1,15 +1,12 @@
 """Chunks of frames that carry their own poses, by topic or by an acknowledged service."""
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
 import numpy as np
-import rclpy.task
 import torch
-from rclpy.callback_groups import ReentrantCallbackGroup
 
 from keepsake_ros.errors import InputError, KeepsakeError
 from keepsake_ros.geometry import Floats
@@ -22,6 +19,7 @@ from keepsake_ros.msg import FrameChunk
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.branches import Branches
 from keepsake_ros.ros.convert import ORIGINS, intrinsics_from, poses_from, tensor_from
+from keepsake_ros.ros.deferred import Deferred
 from keepsake_ros.ros.entities import Entities
 from keepsake_ros.ros.status import StaleError, describe
 from keepsake_ros.ros.updates import Updates
@@ -32,6 +30,7 @@ class GeneratorInput:
     def __init__(
         self,
         entities: Entities,
+        deferred: Deferred,
         branches: Branches,
         updates: Updates,
         ledger: Ledger,
@@ -47,16 +46,9 @@ class GeneratorInput:
         )
         self._memory = branches.memory_for("")
         self._has_camera = has_camera
-        self._finished: deque[Any] = deque()
-        # rclpy's futures must be completed on the executor's thread, which this wakes.
-        self._wake = entities.node.create_guard_condition(self._resume_replies)
-        self._unanswered, self._closing = 0, False
-        # These outlive the others, until every caller has its reply.
-        self._answering = Entities(entities.node)
-        self._answering.callback(entities.node.destroy_guard_condition, self._wake)
-        entities.callback(self._close)
+        self._deferred = deferred
         entities.subscribe(FrameChunk, "~/frames", qos.REQUESTS, self._submit)
-        self._answering.serve(AddFrames, "~/add_frames", self._add_frames, ReentrantCallbackGroup())
+        deferred.serve(AddFrames, "~/add_frames", self._add_frames)
 
     def _submit(self, chunk: Any, instance: str = "") -> tuple[Memory, Future[Change]]:
         count, memory = len(chunk.frames), self._memory
@@ -77,37 +69,15 @@ class GeneratorInput:
 
     async def _add_frames(self, request: Any, reply: Any) -> Any:
         memory, update = self._submit(request.chunk, request.instance)
-        finished = rclpy.task.Future()
-
-        def wake(_: object) -> None:
-            self._finished.append(finished)
-            self._wake.trigger()
-
-        update.add_done_callback(wake)
-        self._unanswered += 1
-        await finished
-        self._unanswered -= 1
-        if self._closing:
-            self._wake.trigger()
         reply.instance, reply.version = memory.instance, memory.bank.version
         try:
-            change = update.result()
+            change = await self._deferred.result(update)
         except Exception as error:
             reply.status, _ = describe(error)
             return reply
         reply.version, reply.ids = change.version, change.ids
         reply.retained, reply.evicted = change.admitted, change.evicted
         return reply
-
-    def _resume_replies(self) -> None:
-        while self._finished:
-            self._finished.popleft().set_result(None)
-        if self._closing and not self._unanswered:
-            self._answering.close()
-
-    def _close(self) -> None:
-        self._closing = True
-        self._resume_replies()
 
 
 def _require_the_cameras_kind(memory: Memory, frame: Any) -> None:

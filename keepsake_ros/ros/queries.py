@@ -5,21 +5,27 @@ from typing import Any
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.geometry import Floats
+from keepsake_ros.intake.images import open_raw
 from keepsake_ros.intake.ledger import Report
 from keepsake_ros.limits import MAX_TARGETS
 from keepsake_ros.msg import Query, Retrieval
+from keepsake_ros.retrieval.hits import Hits
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.branches import Branches
 from keepsake_ros.ros.convert import intrinsics_from, keyframe_message, poses_from
+from keepsake_ros.ros.deferred import Deferred
 from keepsake_ros.ros.entities import Entities
 from keepsake_ros.ros.status import StaleError, describe
-from keepsake_ros.srv import GetKeyframes, Retrieve
+from keepsake_ros.ros.worker import Worker
+from keepsake_ros.srv import GetKeyframes, Retrieve, RetrieveByImage
 
 
 class Queries:
     def __init__(
         self,
         entities: Entities,
+        deferred: Deferred,
+        worker: Worker,
         branches: Branches,
         header: Callable[[], Any],
         accept: Callable[[Any], Floats | None],
@@ -27,12 +33,14 @@ class Queries:
     ) -> None:
         self._branches, self._header, self._accept, self._report = branches, header, accept, report
         self._memory = branches.memory_for("")
+        self._deferred, self._worker = deferred, worker
         self.answered = 0
         replies = entities.publisher(Retrieval, "~/retrievals", qos.REPLIES)
         entities.subscribe(
             Query, "~/queries", qos.REQUESTS, lambda q: replies.publish(self._answer(q))
         )
         entities.serve(Retrieve, "~/retrieve", self._retrieve)
+        deferred.serve(RetrieveByImage, "~/retrieve_by_image", self._retrieve_by_image)
         entities.serve(GetKeyframes, "~/get_keyframes", self._get_keyframes)
 
     def _retrieve(self, request: Any, reply: Any) -> Any:
@@ -40,32 +48,55 @@ class Queries:
         return reply
 
     def _answer(self, query: Any) -> Any:
-        memory = self._memory
-        reply = Retrieval(header=self._header(), instance=memory.instance)
-        reply.request_id, reply.version = query.request_id, memory.bank.version
+        reply = self._reply_to(query)
         try:
-            memory = self._branches.memory_for(query.branch)
-            reply.instance = memory.instance
             if len(query.poses) > MAX_TARGETS:
                 raise InputError(f"a query takes at most {MAX_TARGETS} poses")
-            intrinsics = intrinsics_from(query.intrinsics)
+            memory, intrinsics = (
+                self._branches.memory_for(query.branch),
+                intrinsics_from(query.intrinsics),
+            )
             hits = memory.retrieve(
                 poses_from(query.poses, self._accept(query.header)),
                 query.k,
                 query.rule or None,
                 intrinsics=intrinsics if any(intrinsics) else None,
-                exclude=query.exclude_ids or None,
-                origin=query.origin or None,
                 joint=query.joint,
+                **_filters(query),
             )
-            held = set(query.held_ids if query.held_instance == memory.instance else ())
-            reply.keyframes = [
-                keyframe_message(keyframe, with_pixels=not (query.omit_images or id in held))
-                for id, keyframe in hits.keyframes.items()
-            ]
+            return self._filled(reply, query, memory.instance, hits)
         except Exception as error:
             return self._refused(reply, error)
-        reply.version, reply.k = hits.version, query.k
+
+    async def _retrieve_by_image(self, request: Any, response: Any) -> Any:
+        query = request.query
+        reply = response.retrieval = self._reply_to(query)
+        try:
+            self._accept(reply.header)
+            memory = self._branches.memory_for(query.branch)
+
+            def search() -> Hits:
+                images = [open_raw(image).decode() for image in request.images]
+                return memory.retrieve_by_image(images, query.k, **_filters(query))
+
+            hits = await self._deferred.result(self._worker.submit(0, search, len(request.images)))
+            self._filled(reply, query, memory.instance, hits)
+        except Exception as error:
+            self._refused(reply, error)
+        return response
+
+    def _reply_to(self, query: Any) -> Any:
+        reply = Retrieval(header=self._header(), instance=self._memory.instance)
+        reply.request_id, reply.version = query.request_id, self._memory.bank.version
+        return reply
+
+    def _filled(self, reply: Any, query: Any, instance: str, hits: Hits) -> Any:
+        held = set(query.held_ids if query.held_instance == instance else ())
+        reply.keyframes = [
+            keyframe_message(keyframe, with_pixels=not (query.omit_images or id in held))
+            for id, keyframe in hits.keyframes.items()
+        ]
+        reply.instance, reply.version, reply.k = instance, hits.version, query.k
         reply.ids, reply.scores = hits.ids.ravel().tolist(), hits.scores.ravel().tolist()
         reply.found = hits.found.ravel().tolist()
         self.answered += 1
@@ -94,3 +125,7 @@ class Queries:
         reply.status, reason = describe(error)
         self._report(reason if reason == "failed" else "bad_query", reply.status.message)
         return reply
+
+
+def _filters(query: Any) -> dict[str, Any]:
+    return {"exclude": query.exclude_ids or None, "origin": query.origin or None}

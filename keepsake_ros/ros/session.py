@@ -9,7 +9,14 @@ from keepsake_ros.msg import KeyframeSet, Status
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.link import Link
 from keepsake_ros.ros.status import raise_for
-from keepsake_ros.srv import AddFrames, DiscardBranch, GetKeyframes, OpenBranch, Retrieve
+from keepsake_ros.srv import (
+    AddFrames,
+    DiscardBranch,
+    GetKeyframes,
+    OpenBranch,
+    Retrieve,
+    RetrieveByImage,
+)
 
 # get_keyframes is made last on both sides. Once it answers, discovery has matched the others.
 _SERVICES = {
@@ -17,6 +24,7 @@ _SERVICES = {
     "open_branch": OpenBranch,
     "discard_branch": DiscardBranch,
     "retrieve": Retrieve,
+    "retrieve_by_image": RetrieveByImage,
     "get_keyframes": GetKeyframes,
 }
 _POLL = 0.1

@@ -17,6 +17,7 @@ from keepsake_ros.memory import Memory
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.branches import Branches
 from keepsake_ros.ros.camera_input import CameraInput
+from keepsake_ros.ros.deferred import Deferred
 from keepsake_ros.ros.diagnostics import Diagnostics
 from keepsake_ros.ros.entities import Entities
 from keepsake_ros.ros.generator_input import GeneratorInput
@@ -46,8 +47,19 @@ class Wiring:
         self._branches = branches = Branches(
             entities, memory, settings.max_branches, self._require_active
         )
-        GeneratorInput(entities, branches, self._updates, ledger, self._accept, self._has_camera)
-        self._queries = Queries(entities, branches, outputs.header, self._accept, ledger.report)
+        deferred = Deferred(entities)
+        GeneratorInput(
+            entities, deferred, branches, self._updates, ledger, self._accept, self._has_camera
+        )
+        self._queries = Queries(
+            entities,
+            deferred,
+            self._updates.worker,
+            branches,
+            outputs.header,
+            self._accept,
+            ledger.report,
+        )
         entities.subscribe(TFMessage, "/tf", qos.POSES, lambda tf: self._on_tf(tf, static=False))
         entities.subscribe(
             TFMessage, "/tf_static", qos.TF_STATIC, lambda tf: self._on_tf(tf, static=True)

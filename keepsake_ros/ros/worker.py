@@ -19,17 +19,21 @@ class Worker:
         self._capacity = capacity
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="keepsake-update")
         self._lock = threading.Lock()
-        self.frames = 0
+        self.frames = self._query_images = 0
 
-    def submit(self, frames: int, job: Callable[[], ResultT]) -> Future[ResultT]:
+    def submit(
+        self, frames: int, job: Callable[[], ResultT], query_images: int = 0
+    ) -> Future[ResultT]:
         """Jobs run in order. An idle worker takes a chunk of any size."""
         with self._lock:
-            if self.frames and self.frames + frames > self._capacity:
+            waiting = self.frames + self._query_images
+            if waiting and waiting + frames + query_images > self._capacity:
                 raise QueueFullError(
-                    f"{self.frames} frames are waiting for the encoder, and queue_frames is "
+                    f"{waiting} frames are waiting for the encoder, and queue_frames is "
                     f"{self._capacity}: send fewer frames, or lower gate_max_rate or encoder_size"
                 )
             self.frames += frames
+            self._query_images += query_images
 
         def run() -> ResultT:
             try:
@@ -37,6 +41,7 @@ class Worker:
             finally:
                 with self._lock:
                     self.frames -= frames
+                    self._query_images -= query_images
 
         return self._thread.submit(run)
 

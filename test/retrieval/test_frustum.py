@@ -37,7 +37,9 @@ def test_moving_the_whole_world_changes_nothing(seed):
 def test_both_cameras_intrinsics_count():
     memory = memory_of([camera(), camera()], [NARROW, WIDE])
     assert memory.retrieve(camera(yaw=40), k=2, intrinsics=NARROW).ids.tolist() == [[1, -1]]
-    scores = memory.retrieve(camera(), k=2, intrinsics=WIDE).scores[0]
+    scores = [
+        memory.retrieve(camera(), intrinsics=WIDE, exclude=[id]).scores[0, 0] for id in (0, 1)
+    ]
     assert scores == pytest.approx([1, (200 / 1500) ** 2], abs=0.04)
 
 
@@ -52,11 +54,10 @@ def test_an_off_centre_principal_point_shifts_the_view():
 def test_roll_counts():
     roll = np.eye(4)
     roll[:3, :3] = euler2mat(0, 0, np.pi / 2)
-    hits = memory_of([camera(), camera() @ roll], (500, 500, 400, 100)).retrieve(
-        camera() @ roll, k=2
-    )
-    assert hits.ids.tolist() == [[1, 0]]
-    assert hits.scores[0] == pytest.approx([1, 0.25], abs=0.03)
+    memory = memory_of([camera(), camera() @ roll], (500, 500, 400, 100))
+    assert memory.retrieve(camera() @ roll, k=2).ids.tolist() == [[1, 0]]
+    crossed = memory.retrieve(camera() @ roll, exclude=[1]).scores[0, 0]
+    assert crossed == pytest.approx(0.25 * np.exp(-np.pi / 4), abs=0.02)
 
 
 def test_a_near_view_beats_a_far_one_that_sees_as_much_and_range_ends():
@@ -67,4 +68,4 @@ def test_a_near_view_beats_a_far_one_that_sees_as_much_and_range_ends():
 def test_scene_depth_sets_the_scale():
     beside = camera(y=12)
     assert not memory_of(beside).retrieve(camera()).found.any()
-    assert memory_of(beside, scene_depth=30).retrieve(camera()).scores[0, 0] > 0.4
+    assert memory_of(beside, scene_depth=30).retrieve(camera()).scores[0, 0] > 0.3

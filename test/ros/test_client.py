@@ -97,6 +97,17 @@ def test_branches_are_bounded_and_leave_the_memory_untouched(graph, client):
     graph.readings(branches=0, version=1, keyframes=1)
 
 
+def test_a_robot_without_a_pose_asks_by_image(graph, client, tiny_encoder):
+    graph.start(encoder=tiny_encoder, use_camera=False)
+    images = random_images(5) // 4 + np.uint8([[[[45 * n, 0, 180 - 45 * n]]] for n in range(5)])
+    client.update(random_poses(5), images)
+    hits = client.retrieve_by_image(images[[3, 1]], k=2)
+    assert hits.ids[:, 0].tolist() == [3, 1]
+    np.testing.assert_allclose(hits.keyframe(0).pose, random_poses(5)[3], atol=1e-9)
+    assert 3 not in client.retrieve_by_image(images[3:4], exclude=[3]).ids
+    assert graph.drops_after(5) == {}
+
+
 def test_an_absent_node_is_named(graph):
     absent = pytest.raises(UnreachableError, match="'nobody' did not answer")
     with MemoryClient(graph.node, "nobody", timeout=0.3) as client, absent:

@@ -1,0 +1,109 @@
+"""A bounded, weighted summary of every view so far."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from keepsake_ros.policies.medoids import Costs
+
+POSE_WEIGHT = 0.07
+# Even before the summary is full, views this near are one.
+_LEAST_RADIUS = 1e-3
+
+
+class Views(NamedTuple):
+    poses: torch.Tensor
+    features: torch.Tensor | None
+
+    def take(self, rows: list[int]) -> "Views":
+        index = torch.tensor(rows, dtype=torch.long, device=self.poses.device)
+        features = None if self.features is None else self.features.index_select(0, index)
+        return Views(self.poses.index_select(0, index), features)
+
+    def joined(self, other: "Views") -> "Views":
+        poses = torch.cat([self.poses, other.poses])
+        if self.features is None or other.features is None:
+            return Views(poses, None)
+        return Views(poses, torch.cat([self.features, other.features]))
+
+
+class Separation(NamedTuple):
+    """(N,M) each."""
+
+    # About the angle by which the scene moves in the image.
+    motion: Costs
+    unlikeness: Costs | None
+    cost: Costs
+
+
+def separation_of(first: Views, second: Views, scene_depth: float) -> Separation:
+    origin = first.poses[-1, :3, 3]
+
+    def points(poses: torch.Tensor) -> torch.Tensor:
+        turn = poses[:, :3, :3].flatten(1) * 0.5**0.5
+        return torch.cat([turn, (poses[:, :3, 3] - origin) / scene_depth], 1)
+
+    motion = torch.cdist(points(first.poses), points(second.poses)).float()
+    cost = motion.clamp(max=20).neg_().exp_().neg_().add_(1)
+    if first.features is None or second.features is None:
+        return Separation(motion.numpy(force=True), None, cost.numpy(force=True))
+    unlikeness = (first.features @ second.features.T).neg_().add_(1).relu_()
+    cost = unlikeness.lerp(cost, POSE_WEIGHT)
+    return Separation(*(part.numpy(force=True) for part in (motion, unlikeness, cost)))
+
+
+class Summary(NamedTuple):
+    """An entry has the pose and stamp of its first view, and the mean features of all of them."""
+
+    views: Views
+    stamps: NDArray[np.int64]
+    weights: Costs
+    # A view within this cost of an entry joins it.
+    radius: float = _LEAST_RADIUS
+
+    def joined(self, other: "Summary") -> "Summary":
+        stamps, weights = np.r_[self.stamps, other.stamps], np.r_[self.weights, other.weights]
+        return Summary(self.views.joined(other.views), stamps, weights, self.radius)
+
+    def merged(self, costs: Costs) -> "Summary":
+        """Each of the last entries, whose costs to all are given, joins an earlier one or stays.
+
+        Entries without weight go.
+        """
+        weights = self.weights
+        first = len(weights) - len(costs)
+        barred = np.where(weights > 0, np.float32(0), np.float32(np.inf))
+        barred[first:] = np.inf
+        joining, joined = [], []
+        for row, to_others in enumerate(costs, first):
+            nearest = int((to_others := to_others + barred).argmin())
+            if to_others[nearest] <= self.radius:
+                joining.append(row)
+                joined.append(nearest)
+            elif weights[row]:
+                barred[row] = 0
+        staying = np.flatnonzero(barred == 0)
+        views, totals = self.views.take(staying.tolist()), weights[staying]
+        into = np.searchsorted(staying, joined)
+        np.add.at(totals, into, weights[joining])
+        if joining and views.features is not None and self.views.features is not None:
+            shares = views.features.new_tensor(weights[joining] / totals[into])
+            pull = (self.views.features[joining] - self.views.features[joined]).mul_(
+                shares[:, None]
+            )
+            # A product, since index_add is not deterministic on a GPU.
+            targets, slots = np.unique(into, return_inverse=True)
+            membership = shares.new_tensor(slots == np.arange(len(targets))[:, None])
+            views.features[targets] += membership @ pull
+        return Summary(views, self.stamps[staying], totals, self.radius)
+
+    def within(self, most: int, scene_depth: float) -> "Summary":
+        summary = self
+        while len(summary.weights) > most:
+            costs = separation_of(summary.views, summary.views, scene_depth).cost
+            np.fill_diagonal(costs, np.inf)
+            radius = max(summary.radius * 1.02, float(np.median(costs.min(1))))
+            summary = summary._replace(radius=radius).merged(costs)
+        return summary

@@ -1,0 +1,36 @@
+"""For a robot that has lost its pose: the keyframes that look most like an image."""
+
+from collections.abc import Iterable
+
+import torch
+
+from keepsake_ros.bank import Bank
+from keepsake_ros.errors import InputError
+from keepsake_ros.keyframe import Origin
+from keepsake_ros.retrieval import excluded_from
+from keepsake_ros.retrieval.hits import Hits
+from keepsake_ros.retrieval.rule import rank_by_score
+
+
+def retrieve_by_features(
+    bank: Bank,
+    features: torch.Tensor,
+    k: int,
+    least_similarity: float,
+    exclude: Iterable[int] | None,
+    origin: Origin | None,
+) -> Hits:
+    excluded = excluded_from(bank, exclude, origin)
+    if not bank.keyframes:
+        return Hits.none(bank, len(features), k)
+    if bank.features is None or bank.features.shape[1] != features.shape[1]:
+        stored = "none" if bank.features is None else f"length {bank.features.shape[1]}"
+        raise InputError(
+            f"the query's features have length {features.shape[1]}, and the keyframes' {stored}"
+        )
+    cosine = (features @ bank.features.T).clamp_(0, 1)
+    ranking = rank_by_score(
+        cosine * (cosine >= least_similarity), min(k, len(bank.keyframes)), excluded
+    )
+    rows, scores, found = (part.numpy(force=True) for part in ranking)
+    return Hits.of(bank, rows, scores, found, k)

@@ -1,0 +1,36 @@
+"""How sharp an image is, from a few of its rows and columns."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+import torch
+
+from keepsake_ros.geometry import Floats
+
+_LINES = 4
+_REACH = 4
+# A mean difference of fewer levels is a covered lens, darkness or glare.
+_LEAST_CONTRAST = 0.5
+
+
+def sharpness_of(images: Sequence[torch.Tensor]) -> Floats:
+    """Change over one pixel, as a share of that over four: 0.25 when smooth, and 0 when blank."""
+    runs = (list(run) for _, run in groupby(images, key=lambda image: (image.shape, image.device)))
+    return np.concatenate([_of_one_size(run) for run in runs])
+
+
+def _of_one_size(images: list[torch.Tensor]) -> Floats:
+    height, width, _ = images[0].shape
+    if min(height, width) < 2 * _LINES:
+        return np.ones(len(images))
+    rows, columns = (slice(side // (2 * _LINES), None, side // _LINES) for side in (height, width))
+    fine, coarse = np.zeros((2, len(images)))
+    for lines in (
+        torch.stack([image[rows, :, 1] for image in images]),
+        torch.stack([image[:, columns, 1] for image in images]).mT,
+    ):
+        levels = lines.numpy(force=True).astype(np.int16, order="C")
+        for total, step in ((fine, 1), (coarse, _REACH)):
+            total += np.abs(levels[..., step:] - levels[..., :-step]).mean((1, 2)) / 2
+    return np.minimum(fine / np.maximum(coarse, _LEAST_CONTRAST), 1) * (coarse >= _LEAST_CONTRAST)
