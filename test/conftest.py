@@ -13,6 +13,9 @@ if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
 # Humble always checks the types of message fields, and later distributions only on request.
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+# Tests run side by side.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 os.environ["ROS_DOMAIN_ID"] = str(30 + os.getpid() % 60)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -84,6 +84,11 @@ def _parameters(given: dict[str, str], names: Iterable[str]) -> dict[str, Any]:
     }
 
 
+def _end_on_failure(event: Any, context: Any) -> list[Any]:
+    """Otherwise the loop's other nodes would wait for ever."""
+    return [Shutdown()] if event.returncode else []
+
+
 def _simulation(given: dict[str, str]) -> list[Any]:
     def node(name: str, parameters: dict[str, Any]) -> Any:
         return Node(
@@ -92,18 +97,17 @@ def _simulation(given: dict[str, str]) -> list[Any]:
             namespace=given.get("namespace", ""),
             parameters=[parameters],
             output="screen",
-            # Otherwise the others would wait for ever for a node that has failed.
-            on_exit=lambda event, _: [Shutdown()] if event.returncode else [],
+            on_exit=_end_on_failure,
         )
 
     return [
-        *_memory(given, use_camera=False, use_sim_time=True),
+        *_memory(given, _end_on_failure, use_camera=False, use_sim_time=True),
         node("simulator", {"lockstep": True} | _parameters(given, [*_SIMULATOR, "world_frame"])),
         node("generator", {"simulator": "simulator"} | _parameters(given, _GENERATOR)),
     ]
 
 
-def _memory(given: dict[str, str], **defaults: bool) -> list[Any]:
+def _memory(given: dict[str, str], on_exit: Any = None, **defaults: bool) -> list[Any]:
     parameters = defaults | _parameters(given, [*_PARAMETERS, "up_axis"])
     if "pose" in given:
         parameters["pose_source"] = "topic"
@@ -121,6 +125,7 @@ def _memory(given: dict[str, str], **defaults: bool) -> list[Any]:
         parameters=[*files, parameters],
         remappings=[(topic, given[topic]) for topic in _CAMERA_TOPICS if topic in given],
         output="screen",
+        on_exit=on_exit,
     )
     if given.get("rviz", "").lower() != "true":
         return [memory]
