@@ -124,7 +124,7 @@ class MemorySettings(Schema):
         0.0, 0, 1e6, "The typical distance to what the camera sees, in metres. 0: fit it."
     )
     max_range: float = number(
-        0.0, 0, 1e9, "frustum: keyframes further away do not see a target. 0: 25 scene depths."
+        0.0, 0, 1e9, "frustum: keyframes further away do not see a target. 0: 8 scene depths."
     )
     least_similarity: float = number(
         0.5, 0, 1, "Query by image: the cosine below which a keyframe is not found."

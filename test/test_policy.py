@@ -73,17 +73,18 @@ def test_the_older_of_a_tie_goes(device):
     ],
 )
 def test_pins_count_towards_the_budget(settings, kept):
-    memory = Memory(**settings)
+    memory = Memory(policy="keepsake", **settings)
     memory.update([camera(), camera(), camera(x=9, yaw=180), camera(), camera()])
     assert memory.ids == kept
 
 
-def test_utm_coordinates_give_the_same_bank():
+@pytest.mark.parametrize("policy", ["keepsake", "keepsake_plus"])
+def test_utm_coordinates_give_the_same_bank(policy):
     poses = random_poses(120, spread=0.02)
     far = poses.copy()
     far[:, :3, 3] += (500_000, 5_400_000, 300)
-    near_memory, far_memory = Memory(), Memory()
+    near_memory, far_memory = Memory(policy=policy), Memory(policy=policy)
     near_memory.update(poses)
     far_memory.update(far)
     assert far_memory.ids == near_memory.ids
-    np.testing.assert_array_equal(far_memory[0].pose[:3, 3], far[0, :3, 3])
+    np.testing.assert_array_equal(far_memory[119].pose[:3, 3], far[119, :3, 3])

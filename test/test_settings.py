@@ -18,7 +18,7 @@ from keepsake_ros.retrieval import RULES
         ({"budget": 2.5}, "valid integer"),
         ({"budget": True}, "should be a number"),
         ({"pose_weight": float("nan")}, "finite"),
-        ({"policy": "lru"}, "should be 'keepsake'"),
+        ({"policy": "lru"}, "should be 'keepsake_plus'"),
         ({"device": "tpu"}, "auto, cpu, cuda"),
     ],
 )

@@ -22,7 +22,7 @@ _SAMPLES = 128
 _DEPTH_SPREAD = 2.0
 # How quickly closeness falls, per radian and per scene depth travelled.
 _PER_RADIAN, _PER_DEPTH = 0.5, 1.5
-_RANGE_IN_DEPTHS = 25
+_RANGE_IN_DEPTHS = 8
 # What seeing the same again from elsewhere is worth, beside seeing something new.
 _SECOND_LOOK = 0.01
 _LEAST_NOVELTY = 1e-4

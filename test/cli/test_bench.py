@@ -13,6 +13,6 @@ def test_every_case_is_timed_beside_its_baseline(keepsake, device):
 
 
 def test_the_update_baseline_does_the_same_work():
-    memory, poses = Memory(), random_poses(108)
+    memory, poses = Memory(policy="keepsake"), random_poses(108)
     memory.update(poses, features=poses[:, :3, 2])
     assert reference.retained(poses, poses[:, :3, 2], memory.settings) == memory.ids

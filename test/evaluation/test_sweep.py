@@ -57,12 +57,12 @@ def test_it_keeps_what_replay_keeps_and_writes_three_files(
         ("--gate-max-rate", 4, "--precision", "float32"),
     )
     result = evaluate(folder, "--ablations", *gate)
-    assert len(result["runs"]) == 12 * 2
+    assert len(result["runs"]) == 13 * 2
     assert (
         result["recordings"][0]["frames_judged"],
         result["recordings"][0]["frames_offered"],
     ) == (40, 20)
-    for run in result["runs"][:14:2]:
+    for run in result["runs"][:16:2]:
         policy = (
             "--policy",
             run["policy"],
@@ -139,7 +139,7 @@ def test_an_interrupted_sweep_resumes(evaluate, tmp_path, monkeypatch, encoded):
     assert without_times(evaluate(folder, *judge)) == without_times(whole)
     assert sum(encoded) == 150 - 128
     # Six policies at two budgets, unbounded once, and the one that was cut off.
-    assert len(trials) == 6 * 2 + 1 + 1
+    assert len(trials) == 7 * 2 + 1 + 1
 
 
 class Page(HTMLParser):
@@ -178,7 +178,7 @@ def test_a_run_of_one_frame_has_no_queries(evaluate, tmp_path):
 
 def test_mistakes_are_found_before_any_work(keepsake, evaluate, options, tmp_path, encoded):
     folder = write_tum(tmp_path / "walk")
-    assert "should be 'keepsake', 'kcenter'" in evaluate(folder, "--policies", "lru")
+    assert "should be 'keepsake_plus', 'keepsake'" in evaluate(folder, "--policies", "lru")
     assert "greater than or equal to 1" in evaluate(folder, "--budgets", 0)
     assert "does not exist" in keepsake("evaluate", folder, tmp_path / "nothing", *options)
     assert "evaluate them apart" in keepsake(

@@ -95,7 +95,7 @@ def test_large_images_arrive_from_a_stock_camera_that_restarts_as_best_effort(gr
         # Best effort promises nothing, but without our transport 3 in 60 arrive.
         assert received >= (20, 35)[run]
         graph.node.destroy_publisher(images)
-    assert graph.keyframes(ids=[0]).keyframes[0].image.height == size[0]
+    assert graph.keyframes().keyframes[0].image.height == size[0]
 
 
 def test_faults_are_counted_and_explained(graph):

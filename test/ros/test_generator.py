@@ -190,7 +190,7 @@ def test_a_burst_of_chunks_and_queries_is_taken_whole(graph):
 def test_a_chunk_cannot_shut_the_camera_out(graph, tiny_encoder):
     graph.start(encoder=tiny_encoder).publisher(Image, "image")
     for chunk in (FrameChunk(frames=[Frame()]), chunk_of([camera()], features=[1.0, 2.0])):
-        assert "must have images, or features of length 32" in graph.add(chunk).status.message
+        assert "must have images, or features of length 64" in graph.add(chunk).status.message
     assert graph.add(chunk_of([camera()])).status.code == Status.OK
 
 
