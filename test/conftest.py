@@ -13,6 +13,8 @@ if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
 # Humble always checks the types of message fields, and later distributions only on request.
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+# The commands set this too, but here another test may have imported transformers first.
+os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 # Tests run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)

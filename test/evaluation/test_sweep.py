@@ -76,7 +76,7 @@ def test_it_keeps_what_replay_keeps_and_writes_three_files(
         replayed = keepsake("replay", folder, *gate, *policy)
         assert run["retained"] == [keyframe["id"] for keyframe in replayed["retained"]]
         assert result["recordings"][0]["dropped"] == replayed["dropped"]
-    assert result["runs"][0]["stored_bytes"] == 3 * (24 * 32 * 3 + 32 * 4 + 16 * 8)
+    assert result["runs"][0]["stored_bytes"] == 3 * (24 * 32 * 3 + 64 * 4 + 16 * 8)
 
     at_budget = [
         r
