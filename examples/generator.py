@@ -5,8 +5,8 @@ import math
 import numpy as np
 import rclpy
 
-from keepsake_ros.geometry import camera_pose
 from keepsake_ros.ros.client import MemoryClient
+from keepsake_ros.rotations import camera_pose
 
 CHUNK = 19
 

@@ -1,8 +1,11 @@
 """Which hardware the memory runs on."""
 
+import functools
 import os
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 
@@ -33,7 +36,36 @@ def fastest_precision(device: torch.device) -> torch.dtype:
 
 def full_precision(device: torch.device) -> AbstractContextManager[object]:
     """Generators run under autocast, which must not change our answers."""
-    return torch.autocast(device.type, enabled=False)
+    # Entering it costs as much as several small operations.
+    active = torch._C._is_any_autocast_enabled()
+    return torch.autocast(device.type, enabled=False) if active else nullcontext()
+
+
+def uploaded(images: Sequence[torch.Tensor], device: torch.device) -> list[torch.Tensor]:
+    """Host images cross to a GPU in one transfer from pinned memory, and then share a block."""
+    if device.type == "cpu" or any(image.device.type != "cpu" for image in images):
+        return [image.to(device) for image in images]
+    sizes = [image.numel() for image in images]
+    staging = torch.empty(sum(sizes), dtype=torch.uint8, pin_memory=True)
+    for part, image in zip(torch.split(staging, sizes), images, strict=True):
+        part.view(image.shape).copy_(image)
+    parts = torch.split(staging.to(device, non_blocking=True), sizes)
+    return [part.view(image.shape) for part, image in zip(parts, images, strict=True)]
+
+
+def query_stream(device: torch.device) -> AbstractContextManager[object]:
+    """On a GPU, queries overtake encoding. They read only finished banks, and end on the host."""
+    return torch.cuda.stream(_urgent_stream(device)) if device.type == "cuda" else nullcontext()
+
+
+@functools.cache
+def _urgent_stream(device: torch.device) -> Any:
+    return torch.cuda.Stream(device, priority=-1)  # type: ignore[no-untyped-call]
+
+
+def finish_work(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.current_stream(device).synchronize()
 
 
 def limit_threads(threads: int) -> None:

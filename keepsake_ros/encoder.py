@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from pathlib import Path
-from typing import Any
 
 import torch
 from torch.nn.functional import interpolate, normalize
 
-from keepsake_ros.device import fastest_precision
+from keepsake_ros.checkpoint import load_model
+from keepsake_ros.device import fastest_precision, uploaded
 from keepsake_ros.errors import EncoderError
 from keepsake_ros.settings import MemorySettings
 
@@ -17,7 +16,9 @@ _IMAGENET_STD = (0.229, 0.224, 0.225)
 # DINOv2 ships with "resize the shorter side to 256, then take the central 224".
 _CROP_SHARE = 224 / 256
 # Larger batches only fall out of a CPU's cache.
-_BATCH = {"cpu": 8, "cuda": 128}
+_BATCH = {"cpu": 8, "cuda": 80}
+# A GPU's batches are padded to a multiple of this, so that it meets few shapes.
+_GPU_STEP = 4
 
 
 class Encoder:
@@ -25,45 +26,46 @@ class Encoder:
         self.settings = settings
         self.device = device
         self.dtype = encoder_dtype(settings, device)
-        self._model = _load(settings.encoder).to(device, self.dtype).eval().requires_grad_(False)
+        self._model = load_model(settings.encoder, device, self.dtype)
         self._extremes = uses_extremes(settings)
-        self.length: int = self._model.config.hidden_size * (1 + self._extremes)
-        self._mean = 255 * torch.tensor(_IMAGENET_MEAN, device=device).view(3, 1, 1)
-        self._std = 255 * torch.tensor(_IMAGENET_STD, device=device).view(3, 1, 1)
+        self.length = self._model.width * (1 + self._extremes)
+        self._mean = 255 * torch.tensor(_IMAGENET_MEAN, device=device)
+        self._std = 255 * torch.tensor(_IMAGENET_STD, device=device)
 
     @torch.no_grad()
     def __call__(self, images: Sequence[torch.Tensor]) -> torch.Tensor:
         """(N,D) pooled features of (H,W,3) uint8 RGB images, which may differ in size."""
-        size = _BATCH[self.device.type]
+        size, images = _BATCH[self.device.type], uploaded(images, self.device)
         runs = [list(run) for _, run in groupby(images, key=lambda image: image.shape)]
         batches = (run[start : start + size] for run in runs for start in range(0, len(run), size))
-        features = torch.cat([self._pooled(self._prepare(batch)) for batch in batches])
+        features = torch.cat(list(map(self._pooled, batches)))
         if not features.isfinite().all():
             raise EncoderError(f"the encoder gave NaN in {self.dtype}: set precision to float32")
-        return features.float()
+        return features
 
-    def _pooled(self, pixels: torch.Tensor) -> torch.Tensor:
-        tokens: torch.Tensor = self._model(pixels).last_hidden_state
+    def _pooled(self, images: list[torch.Tensor]) -> torch.Tensor:
+        padding = images[-1:] * (-len(images) % _GPU_STEP if self.device.type == "cuda" else 0)
+        classes, patches = (
+            part[: len(images)] for part in self._model(self._prepared(images + padding))
+        )
         if not self._extremes:
-            return tokens[:, 0]
-        patches = tokens[:, 1 + getattr(self._model.config, "num_register_tokens", 0) :]
-        extremes = patches.amax(1).float() + patches.amin(1)
+            return classes
+        extremes = patches.amax(1) + patches.amin(1)
         # Their cosines then weigh two to one.
-        return torch.cat([2**0.5 * normalize(tokens[:, 0].float()), normalize(extremes)], 1)
+        return torch.cat([2**0.5 * normalize(classes), normalize(extremes)], 1)
 
-    def _prepare(self, images: list[torch.Tensor]) -> torch.Tensor:
-        pixels = torch.stack([image.to(self.device) for image in images]).permute(0, 3, 1, 2)
-        height, width = pixels.shape[2:]
-        side, patch = self.settings.encoder_size, self._model.config.patch_size
+    def _prepared(self, images: list[torch.Tensor]) -> torch.Tensor:
+        height, width, _ = images[0].shape
+        side, patch = self.settings.encoder_size, self._model.patch
         if self.settings.preprocess == "crop":
             shorter = round(side / _CROP_SHARE)
             size = [shorter * length // min(height, width) for length in (height, width)]
             top, left = ((length - side) // 2 for length in size)
-            pixels = _resize(pixels, size)[:, :, top : top + side, left : left + side]
+            pixels = _resized(images, size)[:, top : top + side, left : left + side]
         else:
             scale = side / max(height, width) / patch
-            pixels = _resize(pixels, [max(round(n * scale), 1) * patch for n in (height, width)])
-        return ((pixels - self._mean) / self._std).to(self.dtype)
+            pixels = _resized(images, [max(round(n * scale), 1) * patch for n in (height, width)])
+        return (pixels - self._mean).div_(self._std)
 
 
 def uses_extremes(settings: MemorySettings) -> bool:
@@ -78,59 +80,19 @@ def encoder_dtype(settings: MemorySettings, device: torch.device) -> torch.dtype
     return fastest_precision(device) if automatic else getattr(torch, settings.precision)
 
 
-def model_files(name: str) -> list[Path]:
-    """The files that a model loads from. There are none before it has been downloaded."""
-    from huggingface_hub import try_to_load_from_cache
+def _resized(images: list[torch.Tensor], size: list[int]) -> torch.Tensor:
+    def resized(batch: torch.Tensor) -> torch.Tensor:
+        planes: torch.Tensor = interpolate(
+            batch.permute(0, 3, 1, 2), size, mode="bicubic", antialias=True
+        )
+        return planes.permute(0, 2, 3, 1)
 
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
-        try:
-            config = try_to_load_from_cache(name, "config.json")
-        except ValueError:
-            config = None
-        if not isinstance(config, str):
-            return []
-        folder = Path(config).parent
-    weights = sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")])
-    return [folder / "config.json", *weights] if weights else []
-
-
-def _resize(pixels: torch.Tensor, size: list[int]) -> torch.Tensor:
-    # Only the CPU has a uint8 kernel, which is several times faster than its float one.
-    source = pixels if pixels.device.type == "cpu" else pixels.float()
-    resized: torch.Tensor = interpolate(source, size, mode="bicubic", antialias=True)
-    return resized.clamp(0, 255)
-
-
-def _load(name: str) -> Any:
-    source = str(Path(name).expanduser())
-    try:
-        try:
-            # The cache comes first, so that a robot without a network does not wait for one.
-            return _read_model(source, local_files_only=True)
-        except OSError:
-            if Path(source).exists() or name.startswith(("/", ".", "~")):
-                raise
-            return _read_model(source, local_files_only=False)
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise EncoderError(
-            f"cannot load the encoder {name!r} ({cause}). Name a DINOv2 model on the hub or a "
-            "folder that holds one, or set encoder to 'none' to run on poses alone"
-        ) from error
-
-
-def _read_model(source: str, *, local_files_only: bool) -> Any:
-    from transformers import AutoConfig, AutoModel
-
-    if source.startswith("/") and not Path(source).is_dir():
-        raise FileNotFoundError("no such folder")
-    options: dict[str, Any] = {"local_files_only": local_files_only, "trust_remote_code": False}
-    config = AutoConfig.from_pretrained(source, **options)
-    if not config.model_type.startswith("dinov2"):
-        raise ValueError(f"it is a {config.model_type} model")
-    model, report = AutoModel.from_pretrained(source, output_loading_info=True, **options)
-    # transformers would fill these with random numbers.
-    if report["missing_keys"]:
-        raise ValueError(f"its weights lack {len(report['missing_keys'])} tensors")
-    return model
+    # Only the CPU has a uint8 kernel. It needs no batch, which saves copying the full images.
+    if images[0].device.type == "cpu":
+        return torch.cat([resized(image.contiguous().view(1, *image.shape)) for image in images])
+    # A few at a time, since full images in float32 are large.
+    step = max((1 << 26) // images[0].numel(), 1)
+    parts = (
+        torch.stack(images[start : start + step]).float() for start in range(0, len(images), step)
+    )
+    return torch.cat(list(map(resized, parts))).clamp_(0, 255)

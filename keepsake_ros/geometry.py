@@ -6,8 +6,6 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from transforms3d.euler import euler2mat
-from transforms3d.quaternions import mat2quat, quat2mat
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.limits import MAX_POSITION
@@ -57,29 +55,6 @@ def check_placement(position: Sequence[float], quaternion: Sequence[float]) -> N
         raise InputError(f"the quaternion {tuple(quaternion)} should have length 1")
 
 
-def pose_matrix(position: Sequence[float], quaternion: Sequence[float]) -> Floats:
-    """The pose at a position with an x, y, z, w quaternion."""
-    check_placement(position, quaternion)
-    x, y, z, w = quaternion
-    pose = np.eye(4)
-    pose[:3, :3] = quat2mat((w, x, y, z))
-    pose[:3, 3] = position
-    return pose
-
-
-def camera_pose(position: Sequence[float], yaw: float, pitch: float = 0) -> Floats:
-    """With z up: yaw from +x towards +y, and pitch upwards, in radians."""
-    body = np.eye(4)
-    body[:3, :3], body[:3, 3] = euler2mat(0, -pitch, yaw), position
-    return body @ OPTICAL_IN_BODY
-
-
-def quaternion_of(pose: Floats) -> list[float]:
-    """x, y, z, w, with w not negative."""
-    w, x, y, z = mat2quat(pose[:3, :3]).tolist()
-    return [x, y, z, w]
-
-
 def inverse(pose: Floats) -> Floats:
     result = np.eye(4)
     result[:3, :3] = pose[:3, :3].T
@@ -102,8 +77,3 @@ def slerp(start: Sequence[float], end: Sequence[float], share: float) -> list[fl
         weights = (math.sin(weights[0] * angle), math.sin(weights[1] * angle))
     between = weights[0] * first + math.copysign(weights[1], cosine) * second
     return list(between / math.hypot(*between))
-
-
-def placement_of(pose: Floats) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """The position and quaternion that `pose_matrix` takes."""
-    return tuple(pose[:3, 3].tolist()), tuple(quaternion_of(pose))

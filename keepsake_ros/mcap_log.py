@@ -7,11 +7,11 @@ import numpy as np
 from mcap.writer import Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from keepsake_ros.geometry import quaternion_of
 from keepsake_ros.intake.messages import SECOND
 from keepsake_ros.keyframe import Keyframe
 from keepsake_ros.memory import Change, Memory
 from keepsake_ros.ros.interfaces import share_folder
+from keepsake_ros.rotations import quaternion_of
 
 _TOPICS = {
     "/keepsake/events": "keepsake_ros/msg/MemoryEvent",

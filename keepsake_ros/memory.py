@@ -3,14 +3,14 @@
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
 from keepsake_ros.arrays import ArrayLike
 from keepsake_ros.bank import Bank
-from keepsake_ros.device import choose_device, full_precision
+from keepsake_ros.device import choose_device, finish_work, full_precision, uploaded
 from keepsake_ros.encoder import Encoder
 from keepsake_ros.errors import InputError, MemoryFullError
 from keepsake_ros.frames import Frames, NamedTensors, PerFrame, checked_images, unit_features
@@ -97,6 +97,10 @@ class Memory:
         )
         measure = frames.sharpness(sharpness)
         with self._updating, full_precision(self.device):
+            if features is None and frames.images and (encoder := self.load_encoder()):
+                # Keyframes are then copied on the device, so that no image crosses twice.
+                frames = replace(frames, images=(pixels := uploaded(frames.images, self.device)))
+                features = encoder(pixels)
             pool = self._with_new(self._pool(), frames, features)
             return self._keep(pool._replace(stamps=frames.stamps, sharpness=measure), frames)
 
@@ -153,8 +157,6 @@ class Memory:
 
     def _with_new(self, pool: Pool, frames: Frames, features: ArrayLike | None) -> Pool:
         count, first, old = len(frames.poses), self.bank.next_id, pool.features
-        if features is None and frames.images is not None and (encoder := self.load_encoder()):
-            features = encoder(frames.images)
         new = None if features is None else unit_features(features, count, self.device)
         if pool.ids and _describe(old) != _describe(new):
             raise InputError(
@@ -187,6 +189,7 @@ class Memory:
         )
         if self.settings.policy == "unbounded":
             self._check_room(bank)
+        finish_work(self.device)
         self.bank = bank
         kept = {keyframe.id for keyframe in keyframes}
         evicted = [id for id in pool.ids[:stored] if id not in kept]

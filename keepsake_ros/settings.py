@@ -2,16 +2,15 @@
 
 import difflib
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
-from pydantic.fields import FieldInfo
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.limits import MAX_BUDGET, MAX_FRAMES_PER_UPDATE
+from keepsake_ros.schema import Schema, nearest_name, number, option
 from keepsake_ros.text import read_text
 
 MainPolicy = Literal[
@@ -26,49 +25,6 @@ Ablation = Literal[
 ]
 RuleName = Literal["frustum", "memcam", "worldmem"]
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
-SchemaT = TypeVar("SchemaT", bound="Schema")
-
-
-def number(default: float, low: float, high: float, description: str) -> Any:
-    return Field(default, ge=low, le=high, description=description)
-
-
-def option(default: object, description: str) -> Any:
-    return Field(default, description=description)
-
-
-class Schema(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _refuse_flags_as_numbers(cls, value: object, info: ValidationInfo) -> object:
-        expected = cls.model_fields[str(info.field_name)].annotation
-        if isinstance(value, bool) and expected in (int, float):
-            raise ValueError("should be a number")
-        return str(value) if isinstance(value, Path) else value
-
-    @classmethod
-    def parse(cls: type[SchemaT], values: Mapping[str, object]) -> SchemaT:
-        """Checks names, types and ranges, and raises one InputError that lists every fault."""
-        for name in values:
-            if name not in cls.model_fields:
-                raise InputError(
-                    f"unknown setting {name!r}: the nearest is "
-                    f"{nearest_name(str(name), cls.model_fields, cutoff=0)!r}"
-                )
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            faults = (
-                f"setting {fault['loc'][0]!r} is {fault['input']!r}, but "
-                + fault["msg"].removeprefix("Input ").removeprefix("Value error, ")
-                for fault in error.errors()
-            )
-            raise InputError("; ".join(faults)) from None
-
-    def replace(self: SchemaT, **changes: object) -> SchemaT:
-        return self.parse(self.model_dump(exclude_unset=True) | changes)
 
 
 class MemorySettings(Schema):
@@ -135,9 +91,7 @@ class MemorySettings(Schema):
 class CameraSettings(Schema):
     """Camera input"""
 
-    world_frame: str = Field(
-        default="map", min_length=1, description="The frame that poses are kept in."
-    )
+    world_frame: str = option("map", "The frame that poses are kept in.")
     camera_frame: str = option("", "The camera's tf frame. Empty: each image's frame_id.")
     camera_axes: Literal["optical", "body"] = option(
         "optical", "That frame's axes: optical (z forward) or body (x forward, z up)."
@@ -204,21 +158,10 @@ class Settings(NodeSettings, ReplaySettings):
         return cls.parse(_parameters_in(values))
 
 
-def number_range(field: FieldInfo) -> tuple[Any, Any] | None:
-    if field.annotation not in (int, float):
-        return None
-    low, high = field.metadata
-    return low.ge, high.le
-
-
-def nearest_name(name: str, names: Iterable[str], cutoff: float) -> str | None:
-    return next(iter(difflib.get_close_matches(name, list(names), n=1, cutoff=cutoff)), None)
-
-
 def is_meant_for_us(name: str, schema: type[Schema] = Settings) -> bool:
     """Our name, or one slip from it. A /** section also holds other nodes' parameters."""
     name = name.lower().replace("-", "_")
-    for ours in schema.model_fields:
+    for ours in schema.fields:
         shared = sum(
             block.size for block in difflib.SequenceMatcher(None, name, ours).get_matching_blocks()
         )
@@ -230,7 +173,7 @@ def is_meant_for_us(name: str, schema: type[Schema] = Settings) -> bool:
 
 
 def ignoring(name: str, schema: type[Schema] = Settings) -> str:
-    nearest = nearest_name(name, schema.model_fields, cutoff=0)
+    nearest = nearest_name(name, schema.fields, cutoff=0)
     return f"ignoring the parameter {name!r}, which is not this node's. The nearest is {nearest!r}"
 
 

@@ -11,7 +11,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from support import camera, random_images
 
-from keepsake_ros.geometry import quaternion_of
+from keepsake_ros.rotations import quaternion_of
 
 START = 1_700_000_000 * 10**9
 STEP = 125_000_000

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from transforms3d.quaternions import quat2mat
 
-from keepsake_ros.geometry import camera_pose, quaternion_of
+from keepsake_ros.rotations import camera_pose, quaternion_of
 
 ROOT = Path(__file__).parents[1]
 KEEPSAKE = (sys.executable, "-m", "keepsake_ros")

@@ -9,6 +9,7 @@ from support import random_images, random_poses
 from torch.nn.functional import cosine_similarity
 
 from keepsake_ros import EncoderError, Memory
+from keepsake_ros.checkpoint import load_model
 from keepsake_ros.demo import room
 
 
@@ -39,10 +40,34 @@ def test_the_papers_preprocessing_matches_stock_transformers(dinov2_small, views
     assert cosine_similarity(ours, stock.pooler_output).min() > 0.999
 
 
+@pytest.mark.parametrize("kind", ["plain", "swiglu", "registers", "classifier"])
+def test_our_forward_pass_is_transformers_for_each_kind_of_dinov2(tmp_path, device, kind):
+    import transformers
+
+    torch.manual_seed(0)
+    name = "Dinov2WithRegisters" if kind == "registers" else "Dinov2"
+    sizes = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 84}
+    sizes["patch_size"] = 14
+    config = getattr(transformers, f"{name}Config")(**sizes, use_swiglu_ffn=kind == "swiglu")
+    head = "ForImageClassification" if kind == "classifier" else "Model"
+    stock = getattr(transformers, name + head)(config).eval().requires_grad_(False)
+    for weight in stock.parameters():
+        weight += 0.1 * torch.randn_like(weight)
+    stock.save_pretrained(tmp_path)
+    pixels = torch.randn(2, 42, 70, 3)
+    expected = stock.base_model(pixels.permute(0, 3, 1, 2)).last_hidden_state
+    classes, patches = load_model(str(tmp_path), torch.device(device), torch.float32)(
+        pixels.to(device)
+    )
+    torch.testing.assert_close(classes.cpu(), expected[:, 0], atol=1e-3, rtol=0)
+    torch.testing.assert_close(patches.cpu(), expected[:, -15:], atol=1e-3, rtol=0)
+
+
 def test_default_features_tell_views_apart_at_any_precision(dinov2_small, views, device):
     features = encode(views, device=device)
     assert features.shape == (3, 2 * 384)
-    assert cosine_similarity(features, encode(views, precision="float32")).min() > 0.995
+    for precision in ("float32", "bfloat16"):
+        assert cosine_similarity(features, encode(views, precision=precision)).min() > 0.995
     near, far = cosine_similarity(features[:1], features[1:])
     assert near > 0.9 > far
 
@@ -83,7 +108,7 @@ def configured(**changes):
         (shutil.rmtree, "no such folder"),
         (remove_weights, "no file named"),
         (truncate_weights, "cannot load the encoder"),
-        (configured(num_hidden_layers=3), "its weights lack"),
+        (configured(num_hidden_layers=3), "it lacks 'encoder.layer.2"),
         (configured(model_type="vit"), "it is a vit model"),
     ],
 )

@@ -1,5 +1,3 @@
-from typing import get_args
-
 import numpy as np
 import pytest
 from support import ROOT
@@ -14,10 +12,12 @@ from keepsake_ros.retrieval import RULES
     ("values", "message"),
     [
         ({"bugdet": 3}, "unknown setting 'bugdet': the nearest is 'budget'"),
-        ({"budget": 0}, "'budget' is 0, but should be greater than or equal to 1"),
-        ({"budget": 2.5}, "valid integer"),
-        ({"budget": True}, "should be a number"),
-        ({"pose_weight": float("nan")}, "finite"),
+        ({"budget": 0}, "'budget' is 0, but should be an integer from 1 to 4096"),
+        ({"budget": 2.5}, "an integer"),
+        ({"budget": True}, "an integer"),
+        ({"pose_weight": float("nan")}, "a number from 0 to 1"),
+        ({"pin_first": "maybe"}, "true or false"),
+        ({"encoder": 5}, "some text"),
         ({"policy": "lru"}, "should be 'keepsake_plus'"),
         ({"device": "tpu"}, "auto, cpu, cuda"),
     ],
@@ -69,8 +69,8 @@ def test_the_paper_preset():
 
 
 def test_the_schema_offers_exactly_the_policies_and_rules_that_exist():
-    assert set(get_args(Settings.model_fields["policy"].annotation)) == set(POLICIES)
-    assert get_args(Settings.model_fields["rule"].annotation) == tuple(RULES)
+    assert set(Settings.fields["policy"].choices) == set(POLICIES)
+    assert Settings.fields["rule"].choices == tuple(RULES)
 
 
 def test_the_reference_page_is_current():

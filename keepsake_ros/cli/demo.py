@@ -37,9 +37,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     seconds = room.FRAMES // room.RATE
     print(f"keepsake: starting the node, then touring a room for {seconds} s", file=sys.stderr)
     scene, targets = room.Room(), room.targets()
-    parameters = settings.model_dump(
-        include=set(MemorySettings.model_fields), exclude_defaults=True
-    )
+    parameters = settings.values(MemorySettings.fields.keys() & settings.given)
     outcome = run_demo(scene.tour(), targets, parameters)
     Image.fromarray(picture.draw(scene, targets, outcome)).save(out)
     readings = outcome.diagnostics

@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cache", type=Path, metavar="DIR", help="Default: ~/.cache/keepsake_ros/evaluation.")
     add("--ray", nargs="?", const="auto", metavar="ADDRESS", help="Run on a Ray cluster.")
     add_source_options(parser)
-    add_settings(parser, [name for name in ReplaySettings.model_fields if name not in _SWEPT])
+    add_settings(parser, [name for name in ReplaySettings.fields if name not in _SWEPT])
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from keepsake_ros.cli import bench, demo, evaluate, play, replay, settings, simulate
 from keepsake_ros.cli.guard import guarded
-from keepsake_ros.settings import nearest_name
+from keepsake_ros.schema import nearest_name
 
 _COMMANDS = {
     "demo": demo,

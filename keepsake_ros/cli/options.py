@@ -3,9 +3,10 @@
 import argparse
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from keepsake_ros.settings import Schema, Settings
+from keepsake_ros.schema import Schema
+from keepsake_ros.settings import Settings
 
 
 def add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
@@ -15,17 +16,17 @@ def add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
 
 
 def add_options(group: Any, schema: type[Schema], names: Iterable[str] | None = None) -> None:
-    for name in schema.model_fields if names is None else names:
-        field, flag = schema.model_fields[name], "--" + name.replace("_", "-")
+    for name in schema.fields if names is None else names:
+        field, flag = schema.fields[name], "--" + name.replace("_", "-")
         text = f"{field.description} Default: {field.default!r}."
-        if field.annotation is bool:
+        if field.type is bool:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
         else:
-            group.add_argument(flag, metavar="|".join(get_args(field.annotation)) or "X", help=text)
+            group.add_argument(flag, metavar="|".join(field.choices) or "X", help=text)
 
 
 def given_options(arguments: argparse.Namespace, schema: type[Schema]) -> dict[str, object]:
-    given = {name: getattr(arguments, name, None) for name in schema.model_fields}
+    given = {name: getattr(arguments, name, None) for name in schema.fields}
     return {name: value for name, value in given.items() if value is not None}
 
 

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--mcap", type=Path, metavar="FILE", help="Write keyframes and events as an MCAP."
     )
     add_source_options(parser)
-    add_settings(parser, ReplaySettings.model_fields)
+    add_settings(parser, ReplaySettings.fields)
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -34,11 +34,11 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         raise InputError(f"{arguments.mcap} exists: remove it, or choose another --mcap")
 
     from keepsake_ros.device import limit_threads
-    from keepsake_ros.geometry import quaternion_of
     from keepsake_ros.intake.chunker import PosedFrame, remember
     from keepsake_ros.mcap_log import McapLog
     from keepsake_ros.memory import Memory
     from keepsake_ros.replay import replay
+    from keepsake_ros.rotations import quaternion_of
     from keepsake_ros.sources import open_recording
 
     recording = open_recording(arguments.source, source_options(arguments, settings))

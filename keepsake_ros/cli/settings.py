@@ -2,16 +2,15 @@
 
 import argparse
 import json
-from typing import Any, get_args
+from typing import Any
 
 from keepsake_ros.generation.settings import GeneratorNodeSettings
+from keepsake_ros.schema import Schema
 from keepsake_ros.settings import (
     CameraSettings,
     MemorySettings,
     NodeSettings,
     ProcessSettings,
-    Schema,
-    number_range,
 )
 from keepsake_ros.simulation.settings import SimulatorNodeSettings
 
@@ -32,12 +31,12 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         prefix + name: {
             "section": section.__doc__,
             "default": field.default,
-            "range": number_range(field),
-            "choices": get_args(field.annotation),
+            "range": field.range,
+            "choices": field.choices,
             "description": field.description,
         }
         for section, prefix in _SECTIONS.items()
-        for name, field in section.model_fields.items()
+        for name, field in section.fields.items()
     }
 
 

@@ -42,9 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "Frames that the judge and LPIPS see. Default: 16."
     add("--samples", type=int, default=16, metavar="N", help=text)
     add_options(parser.add_argument_group("the simulator"), SimulatorSettings)
-    names = GeneratorSettings.model_fields.keys() - {"seed"}
+    names = GeneratorSettings.fields.keys() - {"seed"}
     add_options(parser.add_argument_group("the generator"), GeneratorSettings, sorted(names))
-    add_settings(parser, [*(n for n in MemorySettings.model_fields if n != "up_axis"), "threads"])
+    add_settings(parser, [*(n for n in MemorySettings.fields if n != "up_axis"), "threads"])
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:

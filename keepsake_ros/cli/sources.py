@@ -50,7 +50,7 @@ def source_options(arguments: argparse.Namespace, settings: Settings) -> "Source
         raise InputError("--intrinsics should be in pixels, with focal lengths of at least 1")
     values = {field.name: getattr(arguments, field.name) for field in fields(SourceOptions)}
     for name in ("world_frame", "camera_frame", "pose_frame"):
-        chosen = name in settings.model_fields_set
+        chosen = name in settings.given
         values[name] = (chosen and frame_name(getattr(settings, name))) or None
     values["intrinsics"] = camera and Intrinsics(*camera)
     return SourceOptions(**values)

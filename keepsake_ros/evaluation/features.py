@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from keepsake_ros.checkpoint import model_files
 from keepsake_ros.device import choose_device
-from keepsake_ros.encoder import Encoder, encoder_dtype, model_files
+from keepsake_ros.encoder import Encoder, encoder_dtype
 from keepsake_ros.errors import InputError
 from keepsake_ros.evaluation.cache import code_key, files_key, key_of
 from keepsake_ros.files import written_whole
@@ -28,7 +29,7 @@ class CachedFeatures:
         self._encoder: Encoder | None = None
         if not model_files(settings.encoder):
             self._encoder = Encoder(settings, self._device)
-        model = files_key(model_files(settings.encoder)), code_key("encoder.py")
+        model = files_key(model_files(settings.encoder)), code_key("encoder.py", "dinov2.py")
         arithmetic = self._device.type, encoder_dtype(settings, self._device)
         self.key = key_of(frames_key, model, settings.preprocess, settings.encoder_size, arithmetic)
         self._folder = cache / "features" / self.key

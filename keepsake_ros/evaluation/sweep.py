@@ -61,7 +61,7 @@ def sweep(path: Path, plan: Plan, *, detailed: bool) -> dict[str, Any]:
         return cached_json(plan.cache / "trials" / f"{key_of(judged, *parts)}.json", compute)
 
     def trial(policy: str, budget: int) -> dict[str, Any]:
-        values = plan.settings.model_dump(include=set(MemorySettings.model_fields))
+        values = plan.settings.values(MemorySettings.fields)
         # No pixels are stored here, and the budget means nothing to the unbounded policy.
         values |= {"policy": policy, "budget": 1 if policy == "unbounded" else budget}
         settings = MemorySettings.parse(values | {"unbounded_limit_mb": 1e7})
@@ -101,8 +101,8 @@ def _prepare(path: Path, plan: Plan) -> tuple[Track, Features | None, Features |
         replace(plan.source, intrinsics=None),
         code_key("sources/*.py", "intake/*.py"),
     )
-    posing = settings.model_dump(include=_POSE_SETTINGS)
-    gating = settings.model_dump(include={*CameraSettings.model_fields, "fov_deg"})
+    posing = settings.values(_POSE_SETTINGS)
+    gating = settings.values({*CameraSettings.fields, "fov_deg"})
     frames_key = key_of(reading, posing if plan.judge_all else gating)
 
     def features(given: Path | None, encoding: MemorySettings) -> Features | None:

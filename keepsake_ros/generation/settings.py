@@ -3,7 +3,7 @@
 from typing import Literal
 
 from keepsake_ros.limits import MAX_FRAMES_PER_UPDATE, MAX_IMAGE_SIDE, MAX_K
-from keepsake_ros.settings import Schema, number, option
+from keepsake_ros.schema import Schema, number, option
 from keepsake_ros.simulation.settings import CHUNK
 
 REFERENCE = "keepsake_ros.generation.reprojector:Reprojector"

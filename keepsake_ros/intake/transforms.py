@@ -8,16 +8,10 @@ from functools import reduce
 import numpy as np
 
 from keepsake_ros.errors import InputError, TransformError
-from keepsake_ros.geometry import (
-    Floats,
-    angle_between,
-    check_placement,
-    inverse,
-    pose_matrix,
-    slerp,
-)
+from keepsake_ros.geometry import Floats, angle_between, check_placement, inverse, slerp
 from keepsake_ros.intake.messages import SECOND, Transform
 from keepsake_ros.limits import MAX_TF_LINKS
+from keepsake_ros.rotations import pose_matrix
 
 _DURATION = 30 * SECOND
 _MOST_SAMPLES = 1 << 15

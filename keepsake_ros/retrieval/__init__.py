@@ -9,7 +9,7 @@ import torch
 from keepsake_ros import limits
 from keepsake_ros.arrays import ArrayLike, as_floats, as_integers
 from keepsake_ros.bank import Bank
-from keepsake_ros.device import full_precision
+from keepsake_ros.device import full_precision, query_stream
 from keepsake_ros.errors import InputError
 from keepsake_ros.frames import check_origin
 from keepsake_ros.geometry import checked_poses
@@ -55,15 +55,16 @@ def retrieve(
         given = as_floats(intrinsics, "intrinsics")
         cameras = intrinsics_rows(given, len(targets), None, settings.fov_deg)
     device = bank.poses.device
-    excluded = excluded_from(bank, exclude, origin)
+    left_out = excluded_from(bank, exclude, origin)
 
     if not bank.keyframes:
         return Hits.none(bank, len(targets), k)
     width = min(int(k), len(bank.keyframes))
-    poses = torch.from_numpy(targets).to(device)
     step = len(targets) if joint else max(_PAIRS_AT_ONCE // len(bank.keyframes), 1)
     parts = []
-    with full_precision(device):
+    with full_precision(device), query_stream(device):
+        poses = torch.from_numpy(targets).to(device)
+        excluded = None if left_out is None else left_out.to(device)
         if rule not in bank.rules:
             bank.rules[rule] = RULES[rule](bank, settings)
         for block in (slice(start, start + step) for start in range(0, len(targets), step)):
@@ -90,4 +91,4 @@ def excluded_from(
     if origin is not None:
         check_origin(origin)
         flags |= np.array([keyframe.origin != origin for keyframe in bank.keyframes], bool)
-    return torch.from_numpy(flags).to(bank.poses.device)
+    return torch.from_numpy(flags)

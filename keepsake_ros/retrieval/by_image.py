@@ -28,6 +28,7 @@ def retrieve_by_features(
         raise InputError(
             f"the query's features have length {features.shape[1]}, and the keyframes' {stored}"
         )
+    excluded = None if excluded is None else excluded.to(features.device)
     cosine = (features @ bank.features.T).clamp_(0, 1)
     ranking = rank_by_score(
         cosine * (cosine >= least_similarity), min(k, len(bank.keyframes)), excluded

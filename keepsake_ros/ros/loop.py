@@ -23,15 +23,15 @@ def run_over_ros(
 ) -> dict[str, list[int]]:
     ((policy, generator),) = generators.items()
     memory = for_policy(settings, policy).replace(use_camera=False, autostart=True)
-    own = GeneratorNodeSettings.parse(loop.model_dump() | {"simulator": "simulator"})
+    own = GeneratorNodeSettings.parse(loop.values() | {"simulator": "simulator"})
 
     def witness(targets: Targets, chunk: Chunk | None) -> None:
         report.add(targets, {policy: chunk} if chunk else {})
 
     with PrivateGraph("generator") as graph:
-        graph.start("main", memory.model_dump(exclude_defaults=True))
+        graph.start("main", memory.given)
         shared = {"lockstep": True, "world_frame": settings.world_frame}
-        graph.start("simulator", world.model_dump(exclude_defaults=True) | shared)
+        graph.start("simulator", world.given | shared)
         with MemoryClient(graph.node, timeout=math.inf, while_waiting=graph.check) as client:
             GeneratorNode(graph.node, own, generator, client).follow_simulator(witness, graph.check)
             return {policy: client.ids}

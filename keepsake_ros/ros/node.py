@@ -24,7 +24,7 @@ class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
 
     @property
     def settings(self) -> Settings:
-        return Settings.parse({n: self.get_parameter(n).value for n in Settings.model_fields})
+        return Settings.parse({n: self.get_parameter(n).value for n in Settings.fields})
 
     def on_configure(self, state: Any) -> Any:
         try:
@@ -65,7 +65,7 @@ class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
         return self.on_cleanup(state)
 
     def _check_parameters(self, parameters: list[Any]) -> Any:
-        changes = {p.name: p.value for p in parameters if p.name in Settings.model_fields}
+        changes = {p.name: p.value for p in parameters if p.name in Settings.fields}
         try:
             settings = self.settings
             if with_changes(settings, changes) != settings and self._wiring is not None:

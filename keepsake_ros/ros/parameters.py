@@ -1,12 +1,12 @@
 """Declares the settings schema as ROS parameters."""
 
-from typing import Any, get_args
+from typing import Any
 
 import rclpy
-from pydantic.fields import FieldInfo
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 
-from keepsake_ros.settings import SchemaT, ignoring, is_meant_for_us, number_range
+from keepsake_ros.schema import Field, SchemaT
+from keepsake_ros.settings import ignoring, is_meant_for_us
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
@@ -29,7 +29,7 @@ def declare_settings(node: Any, schema: type[SchemaT], *, read_only: bool = Fals
             node.get_logger().warning(ignoring(name, schema))
         node.undeclare_parameter(name)
     settings = with_changes(schema(), given)
-    for name, field in schema.model_fields.items():
+    for name, field in schema.fields.items():
         value = getattr(settings, name)
         node.declare_parameter(name, value, _descriptor(field, read_only), ignore_override=True)
     return settings
@@ -42,16 +42,16 @@ def with_changes(settings: SchemaT, changes: dict[str, object]) -> SchemaT:
     return settings.replace(**changes)
 
 
-def _descriptor(field: FieldInfo, read_only: bool) -> Any:
+def _descriptor(field: Field, read_only: bool) -> Any:
     # rclpy would refuse 1 where it expects 1.0, so the schema checks the types of floats.
-    is_float = field.annotation is float
+    is_float = field.type is float
     descriptor = ParameterDescriptor(
         description=field.description, dynamic_typing=is_float, read_only=read_only
     )
-    if choices := get_args(field.annotation):
-        descriptor.additional_constraints = f"One of: {', '.join(choices)}"
-    if bounds := number_range(field):
-        low, high = bounds
+    if field.choices:
+        descriptor.additional_constraints = f"One of: {', '.join(field.choices)}"
+    if field.range:
+        low, high = field.range
         if is_float:
             limits = FloatingPointRange(from_value=float(low), to_value=float(high))
             descriptor.floating_point_range = [limits]

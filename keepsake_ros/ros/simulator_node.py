@@ -9,7 +9,6 @@ from sensor_msgs.msg import Image
 from keepsake_ros.depth import DEPTH
 from keepsake_ros.errors import InputError
 from keepsake_ros.frames import Frames
-from keepsake_ros.geometry import placement_of
 from keepsake_ros.intake.messages import CameraImage, LazyImage, Transform
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.context import ros_context, spin_until_interrupted
@@ -18,6 +17,7 @@ from keepsake_ros.ros.entities import Entities
 from keepsake_ros.ros.parameters import node_with_settings
 from keepsake_ros.ros.player import Player
 from keepsake_ros.ros.status import answering
+from keepsake_ros.rotations import placement_of
 from keepsake_ros.simulation.settings import RATE, SimulatorNodeSettings
 from keepsake_ros.simulation.simulator import Simulator, View
 from keepsake_ros.srv import Step

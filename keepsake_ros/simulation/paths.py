@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from keepsake_ros.errors import InputError
-from keepsake_ros.geometry import Floats, camera_pose, check_placement, pose_matrix, slerp
+from keepsake_ros.geometry import Floats, check_placement, slerp
 from keepsake_ros.intake.messages import SECOND
+from keepsake_ros.rotations import camera_pose, pose_matrix
 from keepsake_ros.simulation.building import LEAST_ROOMS, ROOM
 from keepsake_ros.simulation.settings import CHUNK, LONGEST_SECONDS, RATE, SimulatorSettings
 from keepsake_ros.sources.recording import SourceOptions

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from keepsake_ros.settings import Axis, Schema, number, option
+from keepsake_ros.schema import Schema, number, option
+from keepsake_ros.settings import Axis
 
 RATE = 30
 CHUNK = 76

@@ -12,7 +12,7 @@ import yaml
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.frames import check_image_size
-from keepsake_ros.geometry import checked_poses, placement_of
+from keepsake_ros.geometry import checked_poses
 from keepsake_ros.intake.images import open_compressed
 from keepsake_ros.intake.messages import (
     NO_IMAGE,
@@ -23,6 +23,7 @@ from keepsake_ros.intake.messages import (
     Transform,
 )
 from keepsake_ros.intrinsics import Intrinsics
+from keepsake_ros.rotations import placement_of
 from keepsake_ros.sources.recording import CAMERA_FRAME, Recording, SourceOptions, with_poses
 from keepsake_ros.sources.stamping import first_stamp, stamps_by_order, stamps_in_names
 from keepsake_ros.sources.table import Table

@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from keepsake_ros.errors import InputError, TransformError
-from keepsake_ros.geometry import placement_of
 from keepsake_ros.intake.images import from_image, is_depth
 from keepsake_ros.intake.messages import Transform, camera_info_beside, from_pose
 from keepsake_ros.intake.poses import POSE_TOPIC_FRAME
 from keepsake_ros.intake.transforms import TransformHistory
+from keepsake_ros.rotations import placement_of
 from keepsake_ros.sources.bag import TF_TYPES, Bag
 from keepsake_ros.sources.recording import CAMERA_FRAME, SourceOptions
 from keepsake_ros.sources.survey import Survey, is_static

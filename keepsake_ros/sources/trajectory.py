@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepsake_ros.errors import InputError
-from keepsake_ros.geometry import Floats, checked_poses, quaternion_of
+from keepsake_ros.geometry import Floats, checked_poses
 from keepsake_ros.intake.messages import SECOND, Transform
+from keepsake_ros.rotations import quaternion_of
 from keepsake_ros.sources.recording import SourceOptions
 from keepsake_ros.sources.table import LATEST_SECONDS, Row, Table, split
 

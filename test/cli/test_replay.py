@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 from support import camera, random_images, write_tum
 
-from keepsake_ros.geometry import pose_matrix
+from keepsake_ros.rotations import pose_matrix
 
 
 @pytest.fixture

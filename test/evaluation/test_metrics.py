@@ -8,7 +8,7 @@ from support import write_tum
 from keepsake_ros import Memory
 from keepsake_ros.evaluation.judge import AppearanceJudge, offline_choices, revisit_errors
 from keepsake_ros.evaluation.summary import bootstrap
-from keepsake_ros.geometry import pose_matrix
+from keepsake_ros.rotations import pose_matrix
 
 
 def unit(count, seed):

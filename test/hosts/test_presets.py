@@ -15,9 +15,9 @@ from keepsake_ros.hosts import preset
 def test_a_preset_has_the_papers_values(host, differences):
     settings, paper = preset(host, {}), Settings.from_file(ROOT / "config/paper.yaml")
     assert (settings.rule, settings.mce_geometry, settings.observed_share) == (host, host, 0)
-    assert {"policy", "rule"} <= settings.model_fields_set
-    shared = paper.model_fields_set - set(differences.split())
-    assert settings.model_dump(include=shared) == paper.model_dump(include=shared)
+    assert {"policy", "rule"} <= settings.given.keys()
+    shared = paper.given.keys() - set(differences.split())
+    assert settings.values(shared) == paper.values(shared)
 
 
 @pytest.mark.parametrize(

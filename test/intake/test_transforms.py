@@ -5,9 +5,9 @@ import pytest
 from rosbags.highlevel import AnyReader
 
 from keepsake_ros.errors import InputError, TransformError
-from keepsake_ros.geometry import pose_matrix
 from keepsake_ros.intake.messages import SECOND, Transform, from_tf
 from keepsake_ros.intake.transforms import TransformHistory
+from keepsake_ros.rotations import pose_matrix
 
 UPRIGHT = (0, 0, 0, 1)
 

@@ -67,12 +67,10 @@ def test_parameters_are_described_and_checked(graph):
         up_axis="y",
         robot_name="r2",
     )
-    described = graph.call(
-        DescribeParameters, "describe_parameters", names=list(Settings.model_fields)
-    )
+    described = graph.call(DescribeParameters, "describe_parameters", names=list(Settings.fields))
     descriptors = {descriptor.name: descriptor for descriptor in described.descriptors}
     assert [d.description for d in descriptors.values()] == [
-        f.description for f in Settings.model_fields.values()
+        f.description for f in Settings.fields.values()
     ]
     assert descriptors["budget"].integer_range[0].to_value == 4096
     assert descriptors["pose_weight"].floating_point_range[0].to_value == 1

@@ -7,7 +7,7 @@ from bags import FRAMES, MOUNT, PIXELS, START, STEP, Messages, assert_is_the_wal
 from PIL import Image
 from support import KEEPSAKE
 
-from keepsake_ros.geometry import quaternion_of
+from keepsake_ros.rotations import quaternion_of
 
 EUROC_HEADER = "#timestamp, " + ", ".join(
     [*(f"p_RS_R_{a} [m]" for a in "xyz"), *(f"q_RS_{a} []" for a in "wxyz")]
