@@ -37,6 +37,10 @@ class Bank:
         return np.array([keyframe.id for keyframe in self.keyframes], dtype=np.int64)
 
     @cached_property
+    def host_poses(self) -> NDArray[np.float64]:
+        return self.poses.numpy(force=True)
+
+    @cached_property
     def _by_id(self) -> dict[int, Keyframe]:
         return {keyframe.id: keyframe for keyframe in self.keyframes}
 

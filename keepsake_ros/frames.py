@@ -72,7 +72,6 @@ class Frames:
 
         pose = self.poses[index].copy()
         pose.flags.writeable = False
-        named = ((name, values[index]) for name, values in self.tensors.items())
         return Keyframe(
             id,
             int(self.stamps[index]),
@@ -80,7 +79,7 @@ class Frames:
             pose,
             Intrinsics.from_row(self.intrinsics[index]),
             None if self.images is None else own(self.images[index]),
-            {name: own(tensor) for name, tensor in named if tensor is not None},
+            {n: own(t) for n, each in self.tensors.items() if (t := each[index]) is not None},
         )
 
 
@@ -92,14 +91,15 @@ def unit_features(features: ArrayLike, count: int | None, device: torch.device) 
             f"not {tuple(values.shape)}"
         )
     _require_count(values, count, "features")
-    values = values.to(device, torch.float64)
-    lengths = torch.linalg.vector_norm(values, dim=1, keepdim=True)
-    host_lengths = lengths.cpu().numpy()
-    usable = (host_lengths > 0) & np.isfinite(host_lengths)
-    if not usable.all():
-        raise InputError(f"the features of frame {usable.argmin()} are all zero or not finite")
-    unit: torch.Tensor = values * lengths.reciprocal()
-    return unit.float()
+    # float64 only for lengths whose squares would leave float32's range.
+    for dtype in (torch.float32, torch.float64):
+        exact = values.to(device, dtype)
+        lengths = torch.linalg.vector_norm(exact, dim=1, keepdim=True)
+        host_lengths = lengths.numpy(force=True)
+        usable = (host_lengths > torch.finfo(dtype).tiny ** 0.4) & (host_lengths < np.inf)
+        if usable.all():
+            return torch.div(exact, lengths).float()
+    raise InputError(f"the features of frame {usable.argmin()} are all zero or not finite")
 
 
 def check_image_size(width: int, height: int) -> None:
@@ -117,9 +117,11 @@ def check_origin(origin: object) -> None:
 def _checked_generations(
     origin: Origin | Sequence[Origin], generations: ArrayLike | None, count: int
 ) -> list[int]:
+    if generations is None and isinstance(origin, str) and origin == "observed":
+        return [0] * count
     origins = [origin] * count if isinstance(origin, str) else origin
     _require_count(origins, count, "origins")
-    for each in [origin] if isinstance(origin, str) else origins:
+    for each in origins:
         check_origin(each)
     if generations is None:
         return [int(each == "generated") for each in origins]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import combinations_with_replacement, permutations
 from typing import TypeAlias
 
 import numpy as np
@@ -14,11 +15,25 @@ Floats: TypeAlias = NDArray[np.float64]
 
 # Columns: the optical x, y and z axes in a body frame (x forward, y left, z up).
 OPTICAL_IN_BODY: Floats = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
-_IDENTITY = np.eye(3)
 _LAST_ROW = np.array([0.0, 0, 0, 1])
 # Loose enough for matrices that were rounded to bfloat16 or to three decimals.
 _ROTATION_TOLERANCE = 0.02
 _QUATERNION_TOLERANCE = 0.1
+
+
+def _rigidity_sums() -> list[dict[tuple[int, int, int], int]]:
+    """Sums of signed products of three entries of a flat pose. Entry 15 is the 1 in its corner."""
+    columns = combinations_with_replacement(range(3), 2)
+    products = [{(row + i, row + j, 15): 1 for row in (0, 4, 8)} for i, j in columns]
+    signs = zip(permutations(range(3)), (1, -1, -1, 1, 1, -1), strict=True)
+    determinant = {(i, 4 + j, 8 + k): sign for (i, j, k), sign in signs}
+    return [*products, determinant, *({(entry, 15, 15): 1} for entry in range(12, 16))]
+
+
+_TERMS = [term for total in _rigidity_sums() for term in total]
+_FACTORS = np.array(_TERMS).T
+_SUMS = np.array([[total.get(term, 0.0) for total in _rigidity_sums()] for term in _TERMS])
+_RIGID = np.eye(4).take(_FACTORS).prod(0) @ _SUMS
 
 
 def checked_poses(poses: Floats, most: int) -> Floats:
@@ -29,15 +44,17 @@ def checked_poses(poses: Floats, most: int) -> Floats:
         raise InputError(f"poses should have shape (N, 4, 4), not {poses.shape}")
     if not 1 <= len(poses) <= most:
         raise InputError(f"there should be 1 to {most} poses, not {len(poses)}")
-    _require(np.abs(poses) <= MAX_POSITION, f"has a NaN or a value beyond {MAX_POSITION:g}")
-    _require(np.abs(poses[:, 3] - _LAST_ROW) < 1e-4, "should end in 0 0 0 1: is it transposed?")
-    rotations = poses[:, :3, :3]
-    excess = rotations.transpose(0, 2, 1) @ rotations - _IDENTITY
-    if np.abs(excess).max() > 1e-9:
-        _require(np.abs(excess) < _ROTATION_TOLERANCE, "is not rigid: it scales or shears")
-        left, _, right = np.linalg.svd(rotations)
-        rotations[:] = left @ right
-    _require(np.linalg.det(rotations) > 0, "is a reflection: convert left-handed poses first")
+    if not np.abs(poses).max() <= MAX_POSITION:
+        _require(np.abs(poses) <= MAX_POSITION, f"has a NaN or a value beyond {MAX_POSITION:g}")
+    # The products of the rotation's columns, its determinant and the last row, in a few calls.
+    terms = poses.reshape(-1, 16).take(_FACTORS, axis=1)
+    errors = np.abs((terms[:, 0] * terms[:, 1] * terms[:, 2]) @ _SUMS - _RIGID)
+    if errors.max() > 1e-9:
+        _require(np.abs(poses[:, 3] - _LAST_ROW) < 1e-4, "should end in 0 0 0 1: is it transposed?")
+        _require(errors[:, :6] < _ROTATION_TOLERANCE, "is not rigid: it scales or shears")
+        _require(errors[:, 6] < 1, "is a reflection: convert left-handed poses first")
+        left, _, right = np.linalg.svd(poses[:, :3, :3])
+        poses[:, :3, :3], poses[:, 3] = left @ right, _LAST_ROW
     return poses
 
 

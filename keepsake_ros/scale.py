@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from keepsake_ros.policies.distance import separation
+from keepsake_ros.policies.distance import host_separation
 
 ROOM_DEPTH = 2.0
 _MOST_VIEWS = 48
@@ -18,8 +18,8 @@ def fit_scene_depth(poses: torch.Tensor, features: torch.Tensor | None) -> float
     if len(poses) < _LEAST_VIEWS:
         return ROOM_DEPTH
     some = slice(None, None, -(-len(poses) // _MOST_VIEWS))
-    poses = poses[some]
-    metres, radians = (part.float().numpy(force=True) for part in separation(poses, poses))
+    host = poses.numpy(force=True)[some]
+    metres, radians = (part.astype(np.float32) for part in host_separation(host, host))
     np.fill_diagonal(metres, np.inf)
     # Views are seldom kept further apart than half the distance to what they show.
     guess = max(ROOM_DEPTH, 2 * float(np.sort(metres.min(1))[len(metres) // 2]))

@@ -51,7 +51,7 @@ def test_on_a_path_that_never_returns_the_state_is_bounded_and_the_start_remembe
     features, memory = features_along(poses, 10), Memory(device=device)
     for chunk in np.split(np.arange(3040), 40):
         memory.update(poses[chunk], features=features[chunk])
-        summary, penalties = memory.bank.policy_state
+        summary, penalties, _ = memory.bank.policy_state
         assert len(summary.weights) <= 512
         assert list(penalties) == memory.ids
     assert summary.weights.sum() == 3040

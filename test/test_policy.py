@@ -16,7 +16,7 @@ def priorities(poses, features, settings, device="cpu"):
     unit = None if features is None else unit_features(features, len(poses), device)
     pool = Pool(list(range(len(poses))), torch.from_numpy(poses).to(device), unit, settings.budget)
     policy = Keepsake(settings)
-    return policy.priorities(policy.affinity(pool)).cpu().numpy()
+    return policy.priorities(policy.affinity(pool))
 
 
 @pytest.mark.parametrize("recording", ["tum_fr1_rpy", "hololens_000"])

@@ -53,7 +53,11 @@ def run_trial(
         poses, intrinsics = track.poses[chunk], track.intrinsics[chunk]
         started = time.perf_counter()
         change = memory.update(
-            poses, features=given, intrinsics=intrinsics, sharpness=track.sharpness[chunk]
+            poses,
+            features=given,
+            intrinsics=intrinsics,
+            stamps=track.stamps[chunk],
+            sharpness=track.sharpness[chunk],
         )
         update_seconds.append(time.perf_counter() - started)
         lifetimes.add(change)

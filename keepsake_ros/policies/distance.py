@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
 import torch
+
+from keepsake_ros.geometry import Floats
 
 
 def separation(first: torch.Tensor, second: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -13,7 +16,15 @@ def separation(first: torch.Tensor, second: torch.Tensor) -> tuple[torch.Tensor,
         others = second[:, :3, 3].contiguous(), second[:, :3, :3].reshape(-1, 9)
     # The matrix-product shortcut would lose millimetres at UTM magnitudes.
     metres = torch.cdist(positions, others[0], compute_mode="donot_use_mm_for_euclid_dist")
-    return metres, (rotations @ others[1].T).sub_(1).div_(2).clamp_(-1, 1).acos_()
+    return metres, (rotations @ others[1].T).sub_(1).mul_(0.5).clamp_(-1, 1).acos_()
+
+
+def host_separation(first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """The same in NumPy, whose calls cost a fraction of torch's: for a few poses."""
+    offsets = first[:, None, :3, 3] - second[:, :3, 3]
+    cosines = first[:, :3, :3].reshape(-1, 9) @ second[:, :3, :3].reshape(-1, 9).T * 0.5 - 0.5
+    metres = np.sqrt(np.einsum("nmi,nmi->nm", offsets, offsets))
+    return metres, np.arccos(np.maximum(np.minimum(cosines, 1), -1))
 
 
 def pose_distance(
@@ -24,10 +35,9 @@ def pose_distance(
     return metres.div_(scale or median_scale(metres)).add_(radians, alpha=2 / math.pi)
 
 
-def median_scale(metres: torch.Tensor) -> float:
+def median_scale(*metres: torch.Tensor) -> float:
     # NumPy selects many times faster than torch, whose median also ignores the upper middle value.
-    values = metres.cpu().numpy()
-    values = values[values > 1e-8]
+    values = np.concatenate([part[part > 1e-8] for part in (m.numpy(force=True) for m in metres)])
     if not values.size:
         return 1.0
     upper = values.size // 2

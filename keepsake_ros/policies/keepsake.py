@@ -1,20 +1,22 @@
 """The published policy: a view is worth keeping when few others could stand in for it."""
 
-import math
-
+import numpy as np
 import torch
 
 from keepsake_ros.errors import InputError
-from keepsake_ros.policies.distance import pose_distance
+from keepsake_ros.geometry import Floats
+from keepsake_ros.policies.distance import median_scale, separation
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 from keepsake_ros.settings import MemorySettings
+
+# Rows of the affinity's upper triangle to take at once: on a CPU, what stays in its cache.
+_STRIP = {"cpu": 128, "cuda": 2048}
 
 
 class Keepsake(Policy):
     def __init__(self, settings: MemorySettings, **ablation: float) -> None:
         self.settings = settings.replace(**ablation)
 
-    @torch.inference_mode()
     def select(self, pool: Pool) -> Selection:
         settings = self.settings
         if settings.pose_weight == 0 and pool.features is None:
@@ -24,34 +26,60 @@ class Keepsake(Policy):
             return keep_all(pool)
         affinity = self.affinity(pool)
         priority = self.priorities(affinity)
-        priority[pool.protected(first=settings.pin_first, newest=settings.protect_newest)] = (
-            math.inf
-        )
+        priority[pool.protected(first=settings.pin_first, newest=settings.protect_newest)] = np.inf
 
         def why(row: int) -> str:
-            substitutes = int((affinity[row] >= settings.substitute_threshold).sum())
+            others = _row_of(affinity, row)
             return (
-                f"{substitutes} strong substitutes; the closest was "
-                f"{pool.ids[int(affinity[row].argmax())]}, at affinity {affinity[row].max():.2f}"
+                f"{(others >= settings.substitute_threshold).sum()} strong substitutes; the "
+                f"closest was {pool.ids[others.argmax()]}, at affinity {others.max():.2f}"
             )
 
         # A stable sort puts the older of a tie first, among those that go.
-        return Selection(sorted(priority.argsort(stable=True)[surplus:].tolist()), why)
+        return Selection(sorted(priority.argsort(kind="stable")[surplus:].tolist()), why)
 
-    def affinity(self, pool: Pool) -> torch.Tensor:
-        affinity = pose_distance(pool.poses, pool.poses).neg_().exp_()
-        if pool.features is not None:
-            cosine = (pool.features @ pool.features.T).relu_().double()
-            affinity = cosine.lerp_(affinity, self.settings.pose_weight)
-        # Mutual best matches must tie exactly, which a matrix product's rounding does not promise.
-        upper = affinity.triu_(1)
-        return upper + upper.T
+    @torch.inference_mode()
+    def affinity(self, pool: Pool) -> list[Floats]:
+        """Strips of the upper triangle. With each pair taken once, mutual matches tie exactly."""
+        poses, features, step = pool.poses, pool.features, _STRIP[pool.poses.device.type]
+        starts = range(0, len(poses), step)
+        rests = [poses[start:] for start in starts]
+        apart = [separation(rest[:step] if len(rest) > step else rest, rest) for rest in rests]
+        scale = median_scale(*(metres.triu_(1) for metres, _ in apart))
+        strips = []
+        for start, (metres, radians) in zip(starts, apart, strict=True):
+            strip = radians.mul_(-2 / np.pi).add_(metres, alpha=-1 / scale).exp_()
+            if features is not None:
+                cosine = (features[start : start + step] @ features[start:].T).relu_()
+                strip.mul_(self.settings.pose_weight).add_(
+                    cosine, alpha=1 - self.settings.pose_weight
+                )
+            strips.append(strip.triu_(1).numpy(force=True))
+        return strips
 
-    def priorities(self, affinity: torch.Tensor) -> torch.Tensor:
-        settings = self.settings
-        substitutes = (affinity >= settings.substitute_threshold).sum(1, dtype=affinity.dtype)
-        scarcity = (1 - substitutes / settings.substitute_saturation).relu_()
+    def priorities(self, affinity: list[Floats]) -> Floats:
+        settings, count = self.settings, affinity[0].shape[1]
+        substitutes, closest = np.zeros((2, count))
+        # The zeros below the diagonal are not pairs.
+        threshold = max(settings.substitute_threshold, 1e-300)
+        for strip in affinity:
+            start = count - strip.shape[1]
+            strong = (strip >= threshold).view(np.uint8)
+            for axis, rows in ((1, slice(start, start + len(strip))), (0, slice(start, None))):
+                substitutes[rows] += strong.sum(axis, dtype=np.uint16)
+                np.maximum(closest[rows], strip.max(axis), out=closest[rows])
+        scarcity = np.maximum(1 - substitutes / settings.substitute_saturation, 0)
         rarity = settings.rarity_weight / (substitutes + 1)
-        uniqueness = 1 - affinity.amax(1)
-        priority: torch.Tensor = rarity.add_(scarcity, alpha=settings.redundancy_weight)
-        return priority.add_(uniqueness, alpha=settings.uniqueness_weight)
+        uniqueness = settings.uniqueness_weight * (1 - closest)
+        return np.asarray(settings.redundancy_weight * scarcity + rarity + uniqueness)
+
+
+def _row_of(affinity: list[Floats], row: int) -> Floats:
+    values = np.zeros(affinity[0].shape[1])
+    for strip in affinity:
+        start = len(values) - strip.shape[1]
+        if start <= row:
+            values[start : start + len(strip)] += strip[:, row - start]
+        if start <= row < start + len(strip):
+            values[start:] += strip[row - start]
+    return values

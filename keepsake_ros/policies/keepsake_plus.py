@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from keepsake_ros.policies.medoids import Costs, Medoids
 from keepsake_ros.policies.pool import Policy, Pool, Selection
-from keepsake_ros.policies.summary import Separation, Summary, Views, separation_of
+from keepsake_ros.policies.summary import Metric, Separation, Summary, Views, separation_of
 from keepsake_ros.scale import fit_scene_depth
 
 LEAST_SUMMARY = 512
+# For a pool of observed frames, and of generated ones, whose look is less sure than their pose.
+POSE_WEIGHTS = (0.07, 0.5)
 # A place weighs at least this much of an even share, so that a rare one is not starved.
 EVEN_SHARE = 0.2
 OTHER_PLACE = 0.5
@@ -23,6 +25,8 @@ USELESS = 4.0
 SAME_VIEWPOINT = 0.1
 CHANGED = 0.4
 _RENT = 0.01
+_NOMINAL_PERIOD_NS = 1e9 / 30
+_MOST_VISITS = 15
 # A larger update is taken in steps, so that its time grows only linearly.
 _STEP = 128
 
@@ -31,6 +35,8 @@ class State(NamedTuple):
     summary: Summary
     # By id, for what only the frame's arrival or a later frame could tell.
     penalties: dict[int, float]
+    # The newest frame's.
+    stamp_ns: int | None = None
 
 
 class KeepsakePlus(Policy):
@@ -46,12 +52,12 @@ class KeepsakePlus(Policy):
             if update.penalties[row] >= USELESS:
                 return "it was blank, or a newer view showed that the place had changed"
             views = update.views
-            costs = separation_of(views.take([row]), views.take(kept), update.scene_depth).cost[0]
+            costs = separation_of(views.take([row]), views.take(kept), update.metric).cost[0]
             stand_in = pool.ids[kept[costs.argmin()]]
             return f"past views lost least without it; {stand_in} stands in, at {costs.min():.2f}"
 
         doubtful = tuple(id for id, penalty in penalties.items() if penalty >= USELESS)
-        return Selection(kept, why, State(update.summary, penalties), doubtful)
+        return Selection(kept, why, State(update.summary, penalties, update.stamp_ns), doubtful)
 
 
 class _Update:
@@ -59,9 +65,11 @@ class _Update:
         self._pool, self.views = pool, Views(pool.poses, pool.features)
         self._protect_newest = protect_newest
         self.kept = list(range(pool.stored))
-        self.scene_depth = scene_depth or fit_scene_depth(
+        scene_depth = scene_depth or fit_scene_depth(
             *self.views.take(self.kept or [*range(len(pool.ids))])
         )
+        generated = np.count_nonzero(pool.generations) / len(pool.ids)
+        self.metric = Metric(scene_depth, float(np.interp(generated, (0, 1), POSE_WEIGHTS)))
         nothing = Summary(self.views.take([]), np.empty(0, np.int64), np.empty(0, np.float32))
         state: State = pool.state or State(nothing, {})
         self.summary, known = state.summary, state.penalties
@@ -70,22 +78,29 @@ class _Update:
         blur = np.where(sharpness > 0, -BLUR_PENALTY * np.log(sharpness.clip(0.25, 1)), USELESS)
         self.penalties = np.r_[stored, blur].astype(np.float32)
         self._generations = np.array(pool.generations)
+        # A frame also stands for those that the gate skipped before it.
+        stamps = np.concatenate(
+            [pool.stamps[:1] if state.stamp_ns is None else [state.stamp_ns], pool.stamps]
+        )
+        self._visits = (np.diff(stamps) / _NOMINAL_PERIOD_NS).clip(1, _MOST_VISITS)
+        self.stamp_ns = int(stamps[-1]) if len(stamps) else None
 
     def take(self, new: list[int]) -> None:
         pool, rows = self._pool, self.kept + new
         usable = self.penalties[new] < USELESS
-        stamps = pool.stamps[np.array(new, int) - pool.stored]
+        arrivals = np.array(new, int) - pool.stored
+        stamps, visits = pool.stamps[arrivals], self._visits[arrivals] * usable
         summary = self.summary.joined(
-            Summary(self.views.take(new), stamps, usable.astype(np.float32))
+            Summary(self.views.take(new), stamps, visits.astype(np.float32))
         )
-        apart = separation_of(self.views.take(rows), summary.views, self.scene_depth)
+        apart = separation_of(self.views.take(rows), summary.views, self.metric)
         self._outdate(
             np.flatnonzero(usable & (self._generations[new] == 0)), apart, summary.weights
         )
         if len(rows) > pool.budget:
             rows = self._choose(rows, apart.cost, _balanced(summary.weights, apart.cost))
         summary = summary.merged(apart.cost[len(self.kept) :])
-        self.summary = summary.within(max(LEAST_SUMMARY, 4 * pool.budget), self.scene_depth)
+        self.summary = summary.within(max(LEAST_SUMMARY, 4 * pool.budget), self.metric)
         self.kept = rows
 
     def _outdate(self, witnesses: NDArray[np.intp], apart: Separation, weights: Costs) -> None:

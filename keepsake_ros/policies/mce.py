@@ -54,11 +54,12 @@ class MarginalCoverage(Policy):
         return kernel[medoids].clamp_(0, 1 - 1e-6).cpu().numpy()
 
     def _memcam_geometry(self, poses: torch.Tensor) -> torch.Tensor:
-        yaw, pitch = yaw_and_pitch(z_up(poses, self.settings.up_axis))
+        host = poses.numpy(force=True)
+        yaw, pitch = yaw_and_pitch(z_up(host, self.settings.up_axis))
         turn = (yaw - yaw.T + math.pi) % (2 * math.pi) - math.pi
-        apart = separation(poses, poses)[0], turn.abs(), (pitch - pitch.T).abs()
+        apart = separation(poses, poses)[0].numpy(force=True), np.abs(turn), np.abs(pitch - pitch.T)
         shares = [1 - gap / reach for gap, reach in zip(apart, _MEMCAM_REACH, strict=True)]
-        return torch.stack(shares).relu_().prod(0)
+        return poses.new_tensor(np.maximum(shares, 0).prod(0))
 
 
 def _medoids(distance: Floats) -> list[int]:

@@ -6,9 +6,9 @@ from keepsake_ros.policies.pool import Policy, Pool, Selection
 
 
 def select_with_share(policy: Policy, pool: Pool, observed_share: float) -> Selection:
-    observed = [row for row, generation in enumerate(pool.generations) if not generation]
-    if len(observed) == len(pool.ids):
+    if not any(pool.generations):
         return policy.select(pool)
+    observed = [row for row, generation in enumerate(pool.generations) if not generation]
     pinned_generated = len(set(pool.pinned).difference(observed))
     reserve = min(math.ceil(round(observed_share * pool.budget, 9)), pool.budget - pinned_generated)
     if len(observed) > reserve:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from keepsake_ros.policies.medoids import Costs
 
-POSE_WEIGHT = 0.07
 # Even before the summary is full, views this near are one.
 _LEAST_RADIUS = 1e-3
 
@@ -38,19 +37,25 @@ class Separation(NamedTuple):
     cost: Costs
 
 
-def separation_of(first: Views, second: Views, scene_depth: float) -> Separation:
+class Metric(NamedTuple):
+    scene_depth: float
+    # The share of motion in the cost, where there are features.
+    pose_weight: float
+
+
+def separation_of(first: Views, second: Views, metric: Metric) -> Separation:
     origin = first.poses[-1, :3, 3]
 
     def points(poses: torch.Tensor) -> torch.Tensor:
         turn = poses[:, :3, :3].flatten(1) * 0.5**0.5
-        return torch.cat([turn, (poses[:, :3, 3] - origin) / scene_depth], 1)
+        return torch.cat([turn, (poses[:, :3, 3] - origin) / metric.scene_depth], 1)
 
     motion = torch.cdist(points(first.poses), points(second.poses)).float()
     cost = motion.clamp(max=20).neg_().exp_().neg_().add_(1)
     if first.features is None or second.features is None:
         return Separation(motion.numpy(force=True), None, cost.numpy(force=True))
     unlikeness = (first.features @ second.features.T).neg_().add_(1).relu_()
-    cost = unlikeness.lerp(cost, POSE_WEIGHT)
+    cost = unlikeness.lerp(cost, metric.pose_weight)
     return Separation(*(part.numpy(force=True) for part in (motion, unlikeness, cost)))
 
 
@@ -99,10 +104,10 @@ class Summary(NamedTuple):
             views.features[targets] += membership @ pull
         return Summary(views, self.stamps[staying], totals, self.radius)
 
-    def within(self, most: int, scene_depth: float) -> "Summary":
+    def within(self, most: int, metric: Metric) -> "Summary":
         summary = self
         while len(summary.weights) > most:
-            costs = separation_of(summary.views, summary.views, scene_depth).cost
+            costs = separation_of(summary.views, summary.views, metric).cost
             np.fill_diagonal(costs, np.inf)
             radius = max(summary.radius * 1.02, float(np.median(costs.min(1))))
             summary = summary._replace(radius=radius).merged(costs)

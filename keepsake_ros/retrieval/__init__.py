@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from numbers import Integral
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 
 from keepsake_ros import limits
 from keepsake_ros.arrays import ArrayLike, as_floats, as_integers
@@ -18,7 +18,7 @@ from keepsake_ros.keyframe import Origin
 from keepsake_ros.retrieval.frustum import Frustum
 from keepsake_ros.retrieval.hits import Hits
 from keepsake_ros.retrieval.memcam import MemCam
-from keepsake_ros.retrieval.rule import Query, Rule
+from keepsake_ros.retrieval.rule import Query, Ranking, Rule
 from keepsake_ros.retrieval.worldmem import WorldMem
 from keepsake_ros.settings import MemorySettings
 
@@ -54,27 +54,20 @@ def retrieve(
     if intrinsics is not None:
         given = as_floats(intrinsics, "intrinsics")
         cameras = intrinsics_rows(given, len(targets), None, settings.fov_deg)
-    device = bank.poses.device
-    left_out = excluded_from(bank, exclude, origin)
-
+    excluded = excluded_from(bank, exclude, origin)
     if not bank.keyframes:
         return Hits.none(bank, len(targets), k)
-    width = min(int(k), len(bank.keyframes))
+    width, device = min(int(k), len(bank.keyframes)), bank.poses.device
     step = len(targets) if joint else max(_PAIRS_AT_ONCE // len(bank.keyframes), 1)
     parts = []
     with full_precision(device), query_stream(device):
-        poses = torch.from_numpy(targets).to(device)
-        excluded = None if left_out is None else left_out.to(device)
         if rule not in bank.rules:
             bank.rules[rule] = RULES[rule](bank, settings)
-        for block in (slice(start, start + step) for start in range(0, len(targets), step)):
-            some = poses if step >= len(targets) else poses[block]
-            query = Query(some, None if cameras is None else cameras[block], excluded, width, joint)
-            parts.append([part.numpy(force=True) for part in bank.rules[rule].rank(query)])
-    rows, scores, found = (
-        parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    )
-    return Hits.of(bank, rows, scores, found, k)
+        for start in range(0, len(targets), step):
+            some = None if cameras is None else cameras[start : start + step]
+            query = Query(targets[start : start + step], some, excluded, width, joint)
+            parts.append(bank.rules[rule].rank(query))
+    return Hits.of(bank, Ranking.joined(parts), k)
 
 
 def check_k(k: int) -> None:
@@ -84,11 +77,11 @@ def check_k(k: int) -> None:
 
 def excluded_from(
     bank: Bank, exclude: Iterable[int] | None, origin: Origin | None
-) -> torch.Tensor | None:
+) -> NDArray[np.bool_] | None:
     if exclude is None and origin is None:
         return None
     flags = np.isin(bank.ids, as_integers(() if exclude is None else exclude, "exclude"))
     if origin is not None:
         check_origin(origin)
         flags |= np.array([keyframe.origin != origin for keyframe in bank.keyframes], bool)
-    return torch.from_numpy(flags)
+    return flags

@@ -28,10 +28,6 @@ def retrieve_by_features(
         raise InputError(
             f"the query's features have length {features.shape[1]}, and the keyframes' {stored}"
         )
-    excluded = None if excluded is None else excluded.to(features.device)
-    cosine = (features @ bank.features.T).clamp_(0, 1)
-    ranking = rank_by_score(
-        cosine * (cosine >= least_similarity), min(k, len(bank.keyframes)), excluded
-    )
-    rows, scores, found = (part.numpy(force=True) for part in ranking)
-    return Hits.of(bank, rows, scores, found, k)
+    cosine = (features @ bank.features.T).clamp_(0, 1).numpy(force=True)
+    scores, width = cosine * (cosine >= least_similarity), min(k, len(bank.keyframes))
+    return Hits.of(bank, rank_by_score(scores, width, excluded), k)

@@ -7,10 +7,11 @@ import functools
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from keepsake_ros.bank import Bank
 from keepsake_ros.geometry import Floats
-from keepsake_ros.policies.distance import separation
+from keepsake_ros.policies.distance import host_separation
 from keepsake_ros.retrieval.rule import Query, Ranking, block_size, rank_by_score
 from keepsake_ros.retrieval.sampling import unit_cube
 from keepsake_ros.retrieval.surfaces import Surfaces, depth_grids
@@ -31,80 +32,76 @@ _DOUBTFUL = 0.1
 
 class Frustum:
     def __init__(self, bank: Bank, settings: MemorySettings) -> None:
-        self._poses = poses = bank.poses
+        self._poses, self._device = poses, device = bank.host_poses, bank.poses.device
         cameras = np.array([keyframe.intrinsics for keyframe in bank.keyframes])
         grids = depth_grids(bank)
-        self.scene_depth = settings.scene_depth or (
-            fit_scene_depth(poses, bank.features)
+        self.scene_depth = depth = settings.scene_depth or (
+            fit_scene_depth(bank.poses, bank.features)
             if grids is None
             else float(np.median(grids[np.isfinite(grids)]))
         )
-        self._range = settings.max_range or _RANGE_IN_DEPTHS * self.scene_depth
+        self._range = settings.max_range or _RANGE_IN_DEPTHS * depth
         self._surfaces = None
         if grids is not None:
-            self._surfaces = Surfaces(grids, poses @ poses.new_tensor(_unprojection(cameras)))
-        normals = torch.from_numpy(_inward_normals(cameras)).to(poses.device) @ poses[:, :3, :3].mT
-        planes = torch.cat([normals, -normals @ poses[:, :3, 3:]], dim=2)
-        self._planes = planes.transpose(0, 1).reshape(-1, 4)
-        self._samples = _image_samples(poses.device).clone()
-        self._samples[:3] *= self.scene_depth
-        self._newest_view = torch.from_numpy(_unprojection(cameras[-1:])).to(poses.device)
-        self._block = block_size(len(self._planes) * _SAMPLES, poses.device)
-        trust = np.where(np.isin(bank.ids, bank.doubtful), _DOUBTFUL, 1)
-        self._trust = poses.new_tensor(trust / _SAMPLES)
+            self._surfaces = Surfaces(grids, bank.poses.new_tensor(poses @ _unprojection(cameras)))
+        normals = _inward_normals(cameras) @ poses[:, :3, :3].swapaxes(1, 2)
+        planes = np.concatenate([normals, -normals @ poses[:, :3, 3:]], axis=2)
+        self._planes = planes.swapaxes(0, 1).reshape(-1, 4)
+        scales = np.array([[depth], [depth], [depth], [1]], np.float32)
+        self._samples = torch.from_numpy(_image_samples() * scales).to(device)
+        self._newest_view = _unprojection(cameras[-1:])
+        self._block = block_size(len(self._planes) * _SAMPLES, device)
+        self._trust = np.full(len(poses), 1 / _SAMPLES)
+        self._trust[bank.ids.searchsorted(bank.doubtful)] *= _DOUBTFUL
 
     def rank(self, query: Query) -> Ranking:
-        views = self._newest_view
-        if query.intrinsics is not None:
-            views = torch.from_numpy(_unprojection(query.intrinsics)).to(views.device)
-        targets, closeness = query.poses @ views, self._closeness(query.poses)
+        views = self._newest_view if query.intrinsics is None else _unprojection(query.intrinsics)
+        targets, worth = query.poses @ views, self._closeness(query.poses) * self._trust
         if query.excluded is not None:
-            closeness.masked_fill_(query.excluded, 0)
-        worth = closeness.mul(self._trust).float()
-        if query.k == 1 and len(targets) <= self._block:
-            return rank_by_score(self._seen(targets, closeness).sum(2).mul_(worth), 1)
-        # Choosing several takes many small steps, so it takes more targets at once.
+            worth[:, query.excluded] = 0
+        # Depth, and choosing several, take many small steps, so they take more targets at once.
         size = self._block if query.k == 1 and not self._surfaces else 4 * self._block
-        blocks = [slice(start, start + size) for start in range(0, len(targets), size)]
-        seen = (self._seen(targets[block], closeness[block]) for block in blocks)
-        if query.k == 1:
-            return rank_by_score(torch.cat([part.sum(2) for part in seen]).mul_(worth), 1)
-        parts = [
-            self._cover(part, worth[block], query.k)
-            for part, block in zip(seen, blocks, strict=True)
-        ]
-        return Ranking(*map(torch.cat, zip(*parts, strict=True)))
+        parts = []
+        for start in range(0, len(targets), size):
+            block = worth[start : start + size]
+            seen = self._seen(targets[start : start + size], block)
+            if query.k == 1:
+                parts.append(rank_by_score(seen.sum(2).numpy(force=True) * block, 1))
+            else:
+                parts.append(self._cover(seen.numpy(force=True), block, query.k))
+        return Ranking.joined(parts)
 
-    def _closeness(self, poses: torch.Tensor) -> torch.Tensor:
-        metres, radians = separation(poses, self._poses)
-        exponent = radians.mul_(-_PER_RADIAN).add_(metres, alpha=-_PER_DEPTH / self.scene_depth)
+    def _closeness(self, poses: Floats) -> Floats:
+        metres, radians = host_separation(poses, self._poses)
+        exponent = radians * -_PER_RADIAN - metres * (_PER_DEPTH / self.scene_depth)
         # The floor keeps a far keyframe's score above zero in float32.
-        return exponent.clamp_(min=-50).exp_().masked_fill_(metres > self._range, 0)
+        closeness: Floats = np.exp(np.maximum(exponent, -50)) * (metres <= self._range)
+        return closeness
 
-    def _seen(self, targets: torch.Tensor, closeness: torch.Tensor) -> torch.Tensor:
+    def _seen(self, to_world: Floats, worth: Floats) -> torch.Tensor:
         """(N,B,S) ones and zeros."""
         if self._surfaces:
-            samples = self._surfaces.moved_onto(self._samples, targets, closeness)
+            targets = torch.from_numpy(to_world).to(self._device)
+            samples = self._surfaces.moved_onto(self._samples, targets, targets.new_tensor(worth))
             return self._surfaces.seen(samples, targets)
         # Moved into each target's image in float64, the planes are safe in float32 even in UTM.
-        clearance = (self._planes @ targets).float() @ self._samples
-        return clearance.view(len(targets), 4, -1, _SAMPLES).amin(1).relu_().sign_()
+        planes = (self._planes @ to_world).astype(np.float32).reshape(-1, 4)
+        clearance = torch.mm(torch.from_numpy(planes).to(self._device), self._samples)
+        return clearance.view(len(to_world), 4, -1, _SAMPLES).amin(1).gt_(0)
 
-    def _cover(self, seen: torch.Tensor, worth: torch.Tensor, k: int) -> Ranking:
+    def _cover(self, seen: NDArray[np.float32], worth: Floats, k: int) -> Ranking:
         """Each pick is scored on what the earlier ones leave unseen."""
-        each = torch.arange(len(seen), device=seen.device)
-        again, unseen = seen.sum(2) * _SECOND_LOOK, torch.ones_like(seen[:, :1])
-        novelty, picks = torch.ones_like(worth), []
+        each = np.arange(len(seen))
+        again, unseen = seen.sum(2).astype(np.float64) * _SECOND_LOOK, np.ones_like(seen[:, 0])
+        novelty, picks = np.ones_like(worth), []
         for _ in range(k):
-            gain = (unseen @ seen.mT)[:, 0].mul_(1 - _SECOND_LOOK).addcmul_(again, novelty)
-            picks.append(pick := rank_by_score(gain.mul_(worth), 1))
-            rows = pick.rows[:, 0]
-            worth = worth.scatter(1, pick.rows, 0)
-            unseen = unseen * (1 - seen[each, rows, None])
-            novelty = novelty.minimum(
-                1 + _LEAST_NOVELTY - self._closeness(self._poses[rows]).float()
-            )
-        return Ranking(*(torch.cat(part, 1) for part in zip(*picks, strict=True)))
+            fresh = (seen @ unseen[:, :, None])[:, :, 0].astype(np.float64)
+            picks.append(rank_by_score((fresh * (1 - _SECOND_LOOK) + again * novelty) * worth, 1))
+            rows = picks[-1].rows[:, 0]
+            worth[each, rows] = 0
+            unseen *= 1 - seen[each, rows]
+            novelty = np.minimum(novelty, 1 + _LEAST_NOVELTY - self._closeness(self._poses[rows]))
+        return Ranking.joined(picks, axis=1)
 
 
 def _unprojection(cameras: Floats) -> Floats:
@@ -126,7 +123,7 @@ def _inward_normals(cameras: Floats) -> Floats:
 
 
 @functools.cache
-def _image_samples(device: torch.device) -> torch.Tensor:
-    u, v, along = unit_cube(_SAMPLES)
+def _image_samples() -> NDArray[np.float32]:
+    u, v, along = unit_cube(_SAMPLES).numpy()
     depth = _DEPTH_SPREAD ** (2 * along - 1)
-    return torch.stack([u * depth, v * depth, depth, torch.ones_like(u)]).to(device, torch.float32)
+    return np.array([u * depth, v * depth, depth, np.ones_like(u)], np.float32)

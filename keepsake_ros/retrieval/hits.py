@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from keepsake_ros.bank import Bank
 from keepsake_ros.errors import NotStoredError
 from keepsake_ros.keyframe import Keyframe
+from keepsake_ros.retrieval.rule import Ranking
 
 NOTHING = -1
 
@@ -26,25 +27,23 @@ class Hits:
     @classmethod
     def none(cls, bank: Bank, targets: int, k: int) -> "Hits":
         empty = np.empty((targets, 0), np.int64)
-        return cls.of(bank, empty, empty.astype(np.float32), empty.astype(bool), k)
+        return cls.of(bank, Ranking(empty, empty.astype(np.float32), empty.astype(bool)), k)
 
     @classmethod
-    def of(
-        cls,
-        bank: Bank,
-        rows: NDArray[np.int64],
-        scores: NDArray[np.float32],
-        found: NDArray[np.bool_],
-        k: int,
-    ) -> "Hits":
-        """From a rule's ranking of the bank's rows, which may be narrower than k."""
-        ids = np.where(found, bank.ids[rows], NOTHING)
-        scores = np.where(found, scores, np.float32(0))
+    def of(cls, bank: Bank, ranking: Ranking, k: int) -> "Hits":
+        """The ranking may be narrower than k."""
+        ids, scores, found = (
+            bank.ids[ranking.rows],
+            ranking.scores.astype(np.float32),
+            ranking.found,
+        )
+        if not found.all():
+            ids[~found], scores[~found] = NOTHING, 0
         if missing := k - ids.shape[1]:
             columns = ((0, 0), (0, missing))
             ids = np.pad(ids, columns, constant_values=NOTHING)
             scores, found = np.pad(scores, columns), np.pad(found, columns)
-        keyframes = {id: bank[id] for id in sorted(set(ids[found].tolist()))}
+        keyframes = {id: bank[id] for id in sorted(set(ids.ravel().tolist())) if id >= 0}
         return cls(ids, scores, found, bank.version, keyframes)
 
     def keyframe(self, target: int, rank: int = 0) -> Keyframe:

@@ -3,21 +3,24 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
+from keepsake_ros.geometry import Floats
 from keepsake_ros.settings import Axis
 
 
-def z_up(poses: torch.Tensor, up: Axis) -> torch.Tensor:
+def z_up(poses: Floats, up: Axis) -> Floats:
     """The (N,3,4) upper rows of the poses, in a world that is turned so that z is up."""
-    turned = poses[:, :3].roll(2 - "xyz".index(up[-1]), dims=1)
-    return turned * poses.new_tensor([[1], [-1], [-1]]) if up.startswith("-") else turned
+    axis = "xyz".index(up[-1])
+    turned = poses.take([(axis + 1) % 3, (axis + 2) % 3, axis], axis=1)
+    return turned * [[1], [-1], [-1]] if up.startswith("-") else turned
 
 
-def yaw_and_pitch(turned: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def yaw_and_pitch(turned: Floats) -> tuple[Floats, Floats]:
     """(N,1) radians each."""
-    x, y, z = turned[:, :, 2:3].unbind(1)
-    return torch.atan2(y, x), torch.atan2(z, torch.hypot(x, y))
+    x, y, z = turned[:, :, 2:3].swapaxes(0, 1)
+    return np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))
 
 
 class LevelViews(NamedTuple):
@@ -31,16 +34,16 @@ class LevelViews(NamedTuple):
 
     @classmethod
     def of(
-        cls, poses: torch.Tensor, up: Axis, half_angles_deg: tuple[float, float]
+        cls, poses: Floats, up: Axis, half_angles_deg: tuple[float, float], device: torch.device
     ) -> "LevelViews":
         half_width, half_height = map(math.radians, half_angles_deg)
-        turned = z_up(poses, up)
+        turned, both = z_up(poses, up), np.array([-1, 1])
         yaw, pitch = yaw_and_pitch(turned)
-        both = poses.new_tensor([-1, 1])
         inward = yaw + both * (math.pi / 2 - half_width)
-        sides = torch.stack([inward.cos(), inward.sin()], dim=2)
-        slopes = (pitch + both * half_height).clamp(-math.pi / 2, math.pi / 2).tan()
-        return cls(turned[:, :, 3], sides.float(), slopes.float())
+        sides = np.stack([np.cos(inward), np.sin(inward)], axis=2)
+        slopes = np.tan((pitch + both * half_height).clip(-math.pi / 2, math.pi / 2))
+        parts = turned[:, :, 3], sides.astype(np.float32), slopes.astype(np.float32)
+        return cls(*(torch.from_numpy(part).to(device) for part in parts))
 
     def take(self, index: slice | tuple[slice | None, ...]) -> "LevelViews":
         return LevelViews(*(part[index] for part in self))

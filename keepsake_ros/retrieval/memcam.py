@@ -16,19 +16,18 @@ _SAMPLES = 1024
 class MemCam:
     def __init__(self, bank: Bank, settings: MemorySettings) -> None:
         self._up = settings.up_axis
-        self._stored = LevelViews.of(bank.poses, self._up, HALF_ANGLES_DEG)
+        self._stored = LevelViews.of(bank.host_poses, self._up, HALF_ANGLES_DEG, bank.poses.device)
         self._columns = disc(_SAMPLES, RADIUS, bank.poses.device)
         self._ceiling = (RADIUS**2 - self._columns.square().sum(0)).sqrt()
         self._floor = -self._ceiling
         self._block = block_size(len(bank.keyframes) * _SAMPLES, bank.poses.device)
 
     def rank(self, query: Query) -> Ranking:
-        targets = LevelViews.of(query.poses, self._up, HALF_ANGLES_DEG)
+        targets = LevelViews.of(query.poses, self._up, HALF_ANGLES_DEG, self._columns.device)
         starts = range(0, len(query.poses), self._block)
         blocks = (targets.take((slice(start, start + self._block), None)) for start in starts)
-        return rank_by_score(
-            torch.cat([self._overlap(block) for block in blocks]), query.k, query.excluded
-        )
+        overlaps = torch.cat([self._overlap(block) for block in blocks])
+        return rank_by_score(overlaps.numpy(force=True), query.k, query.excluded)
 
     def _overlap(self, targets: LevelViews) -> torch.Tensor:
         midpoints = (targets.positions + self._stored.positions) / 2

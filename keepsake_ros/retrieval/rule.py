@@ -2,19 +2,19 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from keepsake_ros.geometry import Floats
 
 
 class Query(NamedTuple):
-    """Tensors are on the bank's device."""
-
-    poses: torch.Tensor
+    poses: Floats
     # (N,6) rows, or None for those of the newest keyframe.
     intrinsics: Floats | None
     # One flag per keyframe, or None.
-    excluded: torch.Tensor | None
+    excluded: NDArray[np.bool_] | None
     # At most the size of the bank.
     k: int
     joint: bool
@@ -23,26 +23,33 @@ class Query(NamedTuple):
 class Ranking(NamedTuple):
     """Each is (N,k), best first. Rows index the bank."""
 
-    rows: torch.Tensor
-    scores: torch.Tensor
-    found: torch.Tensor
+    rows: NDArray[np.intp]
+    scores: NDArray[np.floating]
+    found: NDArray[np.bool_]
+
+    @classmethod
+    def joined(cls, parts: list["Ranking"], axis: int = 0) -> "Ranking":
+        if len(parts) == 1:
+            return parts[0]
+        rows, scores, found = (np.concatenate(each, axis) for each in zip(*parts, strict=True))
+        return cls(rows, scores, found)
 
 
 class Rule(Protocol):
-    """Made once per bank, from the bank and the settings."""
+    """Made once per bank, from the bank and the settings. It samples on the bank's device."""
 
     def rank(self, query: Query) -> Ranking: ...
 
 
-def rank_by_score(scores: torch.Tensor, k: int, excluded: torch.Tensor | None = None) -> Ranking:
+def rank_by_score(
+    scores: NDArray[np.floating], k: int, excluded: NDArray[np.bool_] | None = None
+) -> Ranking:
     """The best of (N,B) scores, where zero means unseen. The older keyframe wins a tie."""
     if excluded is not None:
-        scores = scores.masked_fill(excluded, 0)
-    if k == 1:
-        best, rows = scores.max(1, keepdim=True)
-    else:
-        best, rows = (part[:, :k] for part in scores.sort(descending=True, stable=True))
-    return Ranking(rows, best, best.bool())
+        scores = np.where(excluded, 0, scores)
+    rows = scores.argmax(1)[:, None] if k == 1 else (-scores).argsort(kind="stable")[:, :k]
+    best = scores[np.arange(len(rows))[:, None], rows]
+    return Ranking(rows, best, best > 0)
 
 
 def block_size(floats_per_target: int, device: torch.device) -> int:

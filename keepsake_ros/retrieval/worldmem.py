@@ -20,19 +20,18 @@ class WorldMem:
     def __init__(self, bank: Bank, settings: MemorySettings) -> None:
         device = bank.poses.device
         self._up = settings.up_axis
-        self._stored = LevelViews.of(bank.poses, self._up, HALF_ANGLES_DEG)
+        self._stored = LevelViews.of(bank.host_poses, self._up, HALF_ANGLES_DEG, device)
         self._points = ball(_SAMPLES, RADIUS, device)
         ages = torch.from_numpy(1 - bank.ids / bank.next_id).to(device)
         self._penalty = AGE_PENALTY * ages
 
     def rank(self, query: Query) -> Ranking:
-        targets = LevelViews.of(query.poses, self._up, HALF_ANGLES_DEG)
+        targets = LevelViews.of(query.poses, self._up, HALF_ANGLES_DEG, self._points.device)
         count = len(query.poses)
         if query.joint:
-            together = self._cover(targets, query)
-            return Ranking(*(part.repeat(count, 1) for part in together))
+            return Ranking.joined([self._cover(targets, query)] * count)
         each = [self._cover(targets.take(slice(row, row + 1)), query) for row in range(count)]
-        return Ranking(*(torch.cat(parts) for parts in zip(*each, strict=True)))
+        return Ranking.joined(each)
 
     def _cover(self, targets: LevelViews, query: Query) -> Ranking:
         """One row of picks for the union of what the targets see around the first of them."""
@@ -44,7 +43,7 @@ class WorldMem:
 
         bias = -self._penalty
         if query.excluded is not None:
-            bias.masked_fill_(query.excluded, -math.inf)
+            bias.masked_fill_(torch.from_numpy(query.excluded).to(bias.device), -math.inf)
         anything_sees = (seen.sum(1).bool() & bias.isfinite()).any()
         uncovered = seen.new_ones(seen.shape[1])
         rows, scores = [], []
@@ -55,4 +54,5 @@ class WorldMem:
             bias.index_fill_(0, row, -math.inf)
             uncovered *= 1 - seen[row][0]
         best = torch.stack(scores, 1).float()
-        return Ranking(torch.stack(rows, 1), best, best.isfinite() & anything_sees)
+        found = (best.isfinite() & anything_sees).numpy(force=True)
+        return Ranking(torch.stack(rows, 1).numpy(force=True), best.numpy(force=True), found)

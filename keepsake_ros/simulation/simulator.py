@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from keepsake_ros.generation.protocol import Targets
@@ -37,7 +36,7 @@ class Simulator:
         self.camera = Intrinsics(width / 2, width / 2, *centre, width, height)
         self._in_building, self._scale = self.poses, 1.0
         if not is_named(settings.path):
-            self._in_building = z_up(torch.from_numpy(self.poses), settings.up_axis).numpy()
+            self._in_building = z_up(self.poses, settings.up_axis)
             positions = self._in_building[:, :, 3]
             self._scale = max(np.ptp(positions, axis=0).max() / (_MOST_ROOMS_ACROSS * ROOM), 1.0)
             middle = (positions.min(0) + positions.max(0)) / 2
