@@ -23,8 +23,8 @@ class Bank:
     poses: torch.Tensor
     features: torch.Tensor | None
     policy_state: Any = field(default=None, repr=False)
-    # Ids that the policy found blank or out of date, but had room for.
-    doubtful: tuple[int, ...] = ()
+    # Below 1 for keyframes that the policy found blank or out of date, but had room for.
+    trust: NDArray[np.float64] | float = 1.0
     # Each retrieval rule's precomputed view of this bank, made at its first query.
     rules: dict[str, Any] = field(default_factory=dict, repr=False)
 

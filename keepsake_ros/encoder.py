@@ -46,7 +46,7 @@ class Encoder:
     def _pooled(self, images: list[torch.Tensor]) -> torch.Tensor:
         padding = images[-1:] * (-len(images) % _GPU_STEP if self.device.type == "cuda" else 0)
         classes, patches = (
-            part[: len(images)] for part in self._model(self._prepared(images + padding))
+            part[: len(images)] for part in self._model(self.prepared(images + padding))
         )
         if not self._extremes:
             return classes
@@ -54,7 +54,8 @@ class Encoder:
         # Their cosines then weigh two to one.
         return torch.cat([2**0.5 * normalize(classes), normalize(extremes)], 1)
 
-    def _prepared(self, images: list[torch.Tensor]) -> torch.Tensor:
+    def prepared(self, images: list[torch.Tensor]) -> torch.Tensor:
+        """Images of one size on the device, resized and normalised."""
         height, width, _ = images[0].shape
         side, patch = self.settings.encoder_size, self._model.patch
         if self.settings.preprocess == "crop":

@@ -174,7 +174,7 @@ class Memory:
         """Makes the policy's choice from the pool the next bank."""
         old, stored = self.bank, pool.stored
         share = self.settings.observed_share
-        rows, why, state, doubtful = select_with_share(self._policy, pool, share)
+        rows, why, state, trust = select_with_share(self._policy, pool, share)
         keyframes = tuple(
             frames.keyframe(row - stored, pool.ids[row], self.device)
             if frames and row >= stored
@@ -185,7 +185,7 @@ class Memory:
         features = None if pool.features is None else pool.features.index_select(0, index)
         poses, ids = pool.poses.index_select(0, index), pool.ids[stored:]
         bank = Bank(
-            old.version + 1, old.next_id + len(ids), keyframes, poses, features, state, doubtful
+            old.version + 1, old.next_id + len(ids), keyframes, poses, features, state, trust
         )
         if self.settings.policy == "unbounded":
             self._check_room(bank)
@@ -210,7 +210,9 @@ class Branch(Memory):
         super().__init__(parent.settings, budget=budget)
         self._parent: Memory | None = parent
         self.bank = parent.bank
-        if len(self) > self.settings.budget:
+        if self.settings.policy == "unbounded" and budget != parent.settings.budget:
+            raise InputError("the unbounded policy has no budget, so its branches take none")
+        if len(self) > self.settings.budget and self.settings.policy != "unbounded":
             with full_precision(self.device):
                 self._keep(self._pool())
 

@@ -1,7 +1,7 @@
 """Runs a recording through the same intake as the live node, without ROS."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
@@ -23,7 +23,7 @@ class Account(NamedTuple):
 
 
 def replay(
-    recording: Recording, settings: CameraSettings, on_chunk: Callable[[list[PosedFrame]], None]
+    recording: Recording, settings: CameraSettings, on_chunk: Callable[[list[PosedFrame]], Any]
 ) -> Account:
     faults: dict[str, str] = {}
 

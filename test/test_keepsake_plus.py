@@ -51,9 +51,9 @@ def test_on_a_path_that_never_returns_the_state_is_bounded_and_the_start_remembe
     features, memory = features_along(poses, 10), Memory(device=device)
     for chunk in np.split(np.arange(3040), 40):
         memory.update(poses[chunk], features=features[chunk])
-        summary, penalties, _ = memory.bank.policy_state
+        summary, records, _ = memory.bank.policy_state
         assert len(summary.weights) <= 512
-        assert list(penalties) == memory.ids
+        assert len(records) <= 32 + 76
     assert summary.weights.sum() == 3040
     assert np.diff([0, *memory.ids]).max() < 2 * 3040 / 32
 
@@ -106,17 +106,37 @@ def test_a_newer_observation_replaces_an_older_one_of_a_changed_place(budget):
     memory = Memory(budget=budget)
     visit(memory, [0, 1, 2, 3] * 20)
     stale = {id for id in memory.ids if id % 4 == 2}
-    (new,) = visit(memory, [2], looks=[50]).ids
+    new = [visit(memory, [2], looks=[50]).ids[0] for _ in range(3)]
     visit(memory, [0, 1, 3] * 10)
-    assert memory.retrieve(PLACES[2]).ids[0, 0] == new
+    assert memory.retrieve(PLACES[2]).ids[0, 0] in new
     assert budget == 300 or not stale & set(memory.ids)
 
 
-@pytest.mark.parametrize("doubt", [{"origin": "generated"}, {"sharpness": [0]}])
+def test_someone_passing_by_costs_no_keyframe():
+    memory = Memory(budget=6)
+    visit(memory, [0, 1, 2, 3] * 5)
+    for _ in range(3):
+        visit(memory, [2, 2], looks=[50, 50])
+        visit(memory, [2, 0])
+    hits = memory.retrieve(PLACES[2])
+    assert hits.scores[0, 0] == pytest.approx(1)
+    assert memory.bank.features[memory.ids.index(hits.ids[0, 0])].argmax() == 2
+    assert set(memory.ids) & set(range(2, 20, 4))
+
+
+def test_a_noisy_covered_lens_is_blank_and_a_poster_on_a_plain_wall_is_not():
+    covered = np.random.default_rng(0).normal(10, 3, (480, 640, 3)).clip(0).astype(np.uint8)
+    wall = np.full_like(covered, 200)
+    wall[200:280, 260:380] = 40
+    measured = sharpness_of([torch.from_numpy(covered), torch.from_numpy(wall)])
+    assert measured[0] == 0 < measured[1]
+
+
+@pytest.mark.parametrize("doubt", [{"origin": "generated"}, {"sharpness": [0] * 3}])
 def test_neither_an_imagined_nor_a_blank_frame_outdates_a_place(doubt):
     memory = Memory(budget=6, observed_share=0)
     visit(memory, [0, 1, 2, 3] * 5)
-    visit(memory, [2], looks=[50], **doubt)
+    visit(memory, [2] * 3, looks=[50] * 3, **doubt)
     visit(memory, [0, 1, 3])
     assert memory.retrieve(PLACES[2]).ids[0, 0] in range(2, 20, 4)
 

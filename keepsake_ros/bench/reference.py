@@ -29,13 +29,16 @@ def priorities(poses: Floats, features: Floats | None, settings: MemorySettings)
             cosine = features[i] @ features[j] / lengths
             value = settings.pose_weight * value + (1 - settings.pose_weight) * max(cosine, 0)
         affinity[i, j] = affinity[j, i] = value
+    return list(_priorities_from(affinity, settings))
+
+
+def _priorities_from(affinity: Floats, settings: MemorySettings) -> Floats:
     counts = (affinity >= settings.substitute_threshold).sum(1)
-    return [
-        settings.redundancy_weight * (1 - min(count / settings.substitute_saturation, 1))
-        + settings.rarity_weight / (count + 1)
-        + settings.uniqueness_weight * (1 - row.max())
-        for count, row in zip(counts, affinity, strict=True)
-    ]
+    return np.asarray(
+        settings.redundancy_weight * (1 - np.minimum(counts / settings.substitute_saturation, 1))
+        + settings.rarity_weight / (counts + 1)
+        + settings.uniqueness_weight * (1 - affinity.max(1))
+    )
 
 
 def retained(poses: Floats, features: Floats | None, settings: MemorySettings) -> list[int]:
@@ -44,6 +47,21 @@ def retained(poses: Floats, features: Floats | None, settings: MemorySettings) -
     unpinned = sorted(range(1, len(poses) - 1), key=lambda row: (values[row], row))
     evicted = unpinned[: max(len(poses) - settings.budget, 0)]
     return [row for row in range(len(poses)) if row not in evicted]
+
+
+def retained_vectorised(poses: Floats, features: Floats, settings: MemorySettings) -> list[int]:
+    """The same with whole matrices, all computed anew."""
+    squares = sum((axis[:, None] - axis) ** 2 for axis in poses[:, :3, 3].T)
+    metres, rotations = np.sqrt(squares), poses[:, :3, :3].reshape(-1, 9)
+    angles = np.arccos(np.clip((rotations @ rotations.T - 1) / 2, -1, 1))
+    distance = metres / np.median(metres[metres > 1e-8]) + 2 / np.pi * angles
+    unit = features / np.linalg.norm(features, axis=1, keepdims=True)
+    weight = settings.pose_weight
+    affinity = weight * np.exp(-distance) + (1 - weight) * np.maximum(unit @ unit.T, 0)
+    np.fill_diagonal(affinity, 0)
+    values = _priorities_from(affinity, settings)
+    values[[0, -1]] = np.inf
+    return sorted(values.argsort(kind="stable")[max(len(poses) - settings.budget, 0) :].tolist())
 
 
 def memcam_overlap(first: Floats, second: Floats, samples: int = MEMCAM_SAMPLES) -> float:

@@ -3,43 +3,63 @@
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import torch
+
+from keepsake_ros.settings import Settings
 
 _ROUNDS = 3
 
 
-class Case(NamedTuple):
+class Figure(NamedTuple):
+    """Less is better for both values."""
+
     name: str
-    ours: Callable[[], object]
-    baseline_name: str
-    baseline: Callable[[], object]
+    value: float
+    baseline: str
+    baseline_value: float
+    unit: str = "ms"
+    note: str = ""
 
 
-def measure(case: Case, device: torch.device, seconds: float) -> dict[str, Any]:
-    case.ours()
-    ours: list[float] = []
-    baseline: list[float] = []
-    for _ in range(_ROUNDS):
-        ours += _times(case.ours, device, seconds / _ROUNDS / 2)
-        baseline += _times(case.baseline, device, seconds / _ROUNDS / 2)
-    ms, baseline_ms = 1000 * statistics.median(ours), 1000 * statistics.median(baseline)
-    return {
-        "ms": ms,
-        "baseline": case.baseline_name,
-        "baseline_ms": baseline_ms,
-        "speedup": baseline_ms / ms,
-    }
+class Bench(NamedTuple):
+    settings: Settings
+    device: torch.device
+    quick: bool
+    # The user's, or none for one that is drawn.
+    recordings: list[Path]
+    scratch: Path
 
+    def timed(
+        self,
+        name: str,
+        ours: Callable[[], object],
+        baseline_name: str,
+        baseline: Callable[[], object],
+    ) -> Figure:
+        ours()
+        rounds, seconds = (1, 0.02) if self.quick else (_ROUNDS, 1 / _ROUNDS)
+        our_times: list[float] = []
+        its_times: list[float] = []
+        for _ in range(rounds):
+            our_times += self._times(ours, seconds)
+            its_times += self._times(baseline, seconds)
+        return Figure(
+            name, statistics.median(our_times), baseline_name, statistics.median(its_times)
+        )
 
-def _times(work: Callable[[], object], device: torch.device, seconds: float) -> list[float]:
-    times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while not times or time.perf_counter() < deadline:
-        started = time.perf_counter()
-        work()
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        times.append(time.perf_counter() - started)
-    return times
+    def once(self, work: Callable[[], object]) -> float:
+        return self._times(work, 0)[0]
+
+    def _times(self, work: Callable[[], object], seconds: float) -> list[float]:
+        times: list[float] = []
+        deadline = time.perf_counter() + seconds
+        while not times or time.perf_counter() < deadline:
+            started = time.perf_counter()
+            work()
+            if self.device.type == "cuda":
+                torch.cuda.synchronize(self.device)
+            times.append(1000 * (time.perf_counter() - started))
+        return times

@@ -1,31 +1,73 @@
-"""Times each feature beside a plain per-pair reading of the method."""
+"""Times each feature beside its baseline, in Python, on the command line and over ROS."""
 
 import argparse
+import pkgutil
+import platform
+import sys
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from keepsake_ros.cli.options import add_settings, settings_from
 
+_GROUPS = {
+    "updates": "bench.library:updates",
+    "queries": "bench.library:queries",
+    "encoder": "bench.encoding:encoder",
+    "recordings": "bench.recordings:images_to_bank",
+    "commands": "bench.recordings:commands",
+    "simulation": "bench.recordings:simulation",
+    "ros": "ros.bench:live_node",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--quick", action="store_true", help="Fewer repeats, so noisier figures.")
-    add_settings(parser, ("device", "threads"))
+    add = parser.add_argument
+    add("--quick", action="store_true", help="Fewer cases and repeats, so noisier figures.")
+    add("--only", nargs="+", choices=_GROUPS, default=list(_GROUPS), help="Groups to run.")
+    add("--recordings", type=Path, nargs="+", default=[], help="In place of a drawn room.")
+    add_settings(parser, ("device", "threads", "encoder", "encoder_size", "precision"))
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
     settings = settings_from(arguments)
-    from keepsake_ros.bench.cases import run_cases
+    import torch
 
-    return run_cases(settings, seconds_each=0.1 if arguments.quick else 2.0)
+    from keepsake_ros.bench.timing import Bench
+    from keepsake_ros.device import choose_device, limit_threads
+
+    limit_threads(settings.threads)
+    device, cases, skipped = choose_device(settings.device), {}, {}
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(settings, device, arguments.quick, arguments.recordings, Path(scratch))
+        for group in arguments.only:
+            print(f"keepsake: timing {group}", file=sys.stderr)
+            try:
+                for figure in pkgutil.resolve_name(f"keepsake_ros.{_GROUPS[group]}")(bench):
+                    cases[figure.name] = figure._asdict() | {
+                        "ratio": figure.baseline_value / figure.value
+                    }
+            except ImportError as error:
+                skipped[group] = str(error)
+    processor = f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
+    return {
+        "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else processor,
+        "threads": torch.get_num_threads(),
+        "torch": torch.__version__,
+        "cases": cases,
+        "skipped": skipped,
+    }
 
 
 def describe(result: dict[str, Any]) -> str:
+    width = max(map(len, result["cases"]), default=0)
     lines = [
-        f"{result['hardware']}, {result['threads']} thread(s), torch {result['torch']}. Medians:",
-        f"{'':24}{'Keepsake':>12}{'baseline':>14}{'ratio':>9}  the baseline",
+        f"{result['hardware']}, {result['threads']} thread(s), torch {result['torch']}",
+        f"{'':{width}}{'Keepsake':>11}{'baseline':>11}{'':6}{'ratio':>10}  the baseline",
     ]
     for name, case in result["cases"].items():
         lines.append(
-            f"{name:24}{case['ms']:9.3f} ms{case['baseline_ms']:11.1f} ms"
-            f"{case['speedup']:8.1f}x  {case['baseline']}"
+            f"{name:{width}}{case['value']:11.3f}{case['baseline_value']:11.2f} {case['unit']:5}"
+            f"{case['ratio']:9.2f}x  {case['baseline']}" + (case["note"] and f" ({case['note']})")
         )
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"Skipped {g}: {why}" for g, why in result["skipped"].items())])

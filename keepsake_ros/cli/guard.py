@@ -1,6 +1,7 @@
 """What every executable does around its work."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable
 
@@ -19,6 +20,8 @@ def guarded(name: str, work: Callable[[], int]) -> int:
     """Turns a user's mistake into one message and an exit status."""
     for variable, value in _QUIET_LIBRARIES.items():
         os.environ.setdefault(variable, value)
+    # A plain kill then also stops our child processes, and closes files.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return work()
     except (KeepsakeError, OSError) as error:
@@ -27,3 +30,5 @@ def guarded(name: str, work: Callable[[], int]) -> int:
     except KeyboardInterrupt:
         print(f"{name}: interrupted", file=sys.stderr)
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -9,9 +9,10 @@ from typing import Any
 
 from keepsake_ros.cli.evaluate import JUDGE
 from keepsake_ros.cli.options import add_options, add_settings, given_options, settings_from
+from keepsake_ros.cli.sources import print_notes
 from keepsake_ros.errors import InputError
 from keepsake_ros.files import written_whole
-from keepsake_ros.generation.settings import GeneratorSettings
+from keepsake_ros.generation.settings import REFERENCE, GeneratorSettings
 from keepsake_ros.settings import MemorySettings, Settings
 from keepsake_ros.simulation.settings import SimulatorSettings
 from keepsake_ros.text import printable
@@ -31,7 +32,7 @@ _COLUMNS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    text = f"Policies to run beside --policy. Default: {' '.join(_COMPARED)}, or none with --ros."
+    text = f"Other policies to run. With the reference generator: {' '.join(_COMPARED)}."
     add("--compare", nargs="*", metavar="POLICY", help=text)
     add("--ros", action="store_true", help="Run the three nodes, each in its own process.")
     add("--out", type=Path, metavar="DIR", help="Default: a folder in keepsake_simulation.")
@@ -51,7 +52,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     started, settings = time.monotonic(), settings_from(arguments)
     world = SimulatorSettings.parse(given_options(arguments, SimulatorSettings))
     generator = GeneratorSettings.parse(given_options(arguments, GeneratorSettings))
-    policies = _policies(arguments, settings)
+    policies = _policies(arguments, settings, generator.generator == REFERENCE)
     if arguments.samples < 1:
         raise InputError(f"--samples should be 1 or more, not {arguments.samples}")
     name = f"{Path(world.path).stem}_{settings.policy}_{world.seed}"
@@ -73,6 +74,14 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     limit_threads(settings.threads)
     device = choose_device(settings.device)
     with Simulator(world) as simulator:
+        # Each keyframe has three bytes of colour and two of depth a pixel.
+        needed_mb = len(simulator.poses) * (5 * world.width * world.height + 128) / 1e6
+        if "unbounded" in policies and needed_mb > settings.unbounded_limit_mb:
+            advice = f"unbounded needs --unbounded-limit-mb {needed_mb + 1:.0f} on this path"
+            if "unbounded" in (settings.policy, *(arguments.compare or ())):
+                raise InputError(advice)
+            print_notes([f"{advice}, so it is left out"])
+            policies.remove("unbounded")
         generators = {policy: load_generator(generator) for policy in policies}
         lpips = Lpips(device) if arguments.lpips else None
         judge = None
@@ -82,6 +91,9 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
             )
         exam = Exam(simulator, world.path in ROUND_TRIPS, judge, lpips, arguments.samples)
         out.mkdir(parents=True, exist_ok=True)
+        # An interrupted run must not leave an earlier one's files beside its own.
+        for earlier in ("results.json", "revisit.png", "side_by_side.mp4"):
+            (out / earlier).unlink(missing_ok=True)
         with closing(
             Report(exam, policies, out, not arguments.no_video, arguments.clips)
         ) as report:
@@ -128,10 +140,12 @@ def describe(result: dict[str, Any]) -> str:
     return "\n".join([*lines, *(f"See {path}" for path in result["files"].values())])
 
 
-def _policies(arguments: argparse.Namespace, settings: Settings) -> list[str]:
+def _policies(arguments: argparse.Namespace, settings: Settings, is_reference: bool) -> list[str]:
     if arguments.ros and arguments.compare:
         raise InputError("--ros runs one memory: leave out --compare")
-    others = _COMPARED if arguments.compare is None and not arguments.ros else arguments.compare
+    # Each policy needs its own generator, and a real one may fill the GPU.
+    by_default = arguments.compare is None and is_reference and not arguments.ros
+    others = _COMPARED if by_default else arguments.compare
     checked = (settings.replace(policy=policy).policy for policy in others or ())
     return list(dict.fromkeys([*checked, settings.policy]))
 

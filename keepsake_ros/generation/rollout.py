@@ -6,7 +6,8 @@ import numpy as np
 
 from keepsake_ros.depth import DEPTH
 from keepsake_ros.errors import InputError
-from keepsake_ros.frames import checked_images
+from keepsake_ros.frames import PerFrame, checked_images
+from keepsake_ros.generation.loading import users_code
 from keepsake_ros.generation.protocol import Generated, Generator, Prompt, Targets
 from keepsake_ros.intake.messages import Pixels
 from keepsake_ros.memory import Memory
@@ -48,7 +49,8 @@ class Rollout:
         tensors = None if depths is None else {DEPTH: depths.astype(np.float16)}
         seen = Generated(targets.true_images, tensors)
         if hasattr(self._generator, "observe"):
-            seen = self._generator.observe(targets)
+            with users_code():
+                seen = _as_generated(self._generator.observe(_read_only(targets)))
         self.memory.update(
             targets.poses,
             seen.images,
@@ -57,13 +59,18 @@ class Rollout:
             stamps=targets.stamps,
             tensors=seen.tensors,
         )
-        self.previous = targets.true_images[-1]
+        self.previous = targets.true_images[-1].copy()
 
     def generate(self, targets: Targets) -> Chunk:
         hits = self.memory.retrieve(targets.poses, self._k, intrinsics=targets.intrinsics)
-        prompt = Prompt(targets, hits, self.previous)
-        made = self._generator.generate(prompt)
-        generated = made if isinstance(made, Generated) else Generated(made)
+        prompt = Prompt(_read_only(targets), hits, self.previous)
+        with users_code():
+            generated = _as_generated(self._generator.generate(prompt))
+        simulated = targets.true_images is not None
+        if simulated and generated.features is not None and not hasattr(self._generator, "observe"):
+            raise InputError(
+                "a generator that gives features needs observe(), for the first frame's"
+            )
         try:
             images = checked_images(generated.images, len(targets.poses))
         except InputError as error:
@@ -75,3 +82,15 @@ class Rollout:
     def remember(self, chunk: Chunk) -> None:
         self.memory.update(features=chunk.generated.features, **chunk.as_arguments())
         self.previous = chunk.images[-1]
+
+
+def _as_generated(made: Generated | PerFrame) -> Generated:
+    return made if isinstance(made, Generated) else Generated(made)
+
+
+def _read_only(targets: Targets) -> Targets:
+    """The scores, and the other policies, use the same truth."""
+    for array in (targets.true_images, targets.true_depths):
+        if array is not None:
+            array.flags.writeable = False
+    return targets

@@ -24,6 +24,10 @@ USELESS = 4.0
 # A view from within this motion that is this unlike an earlier one shows a changed place.
 SAME_VIEWPOINT = 0.1
 CHANGED = 0.4
+# Fewer such views may be of someone passing by.
+STRIKES = 3
+# For retrieval: what a keyframe is worth after one such view, and once blank or outdated.
+SUSPECT_TRUST, USELESS_TRUST = 0.9, 0.1
 _RENT = 0.01
 _NOMINAL_PERIOD_NS = 1e9 / 30
 _MOST_VISITS = 15
@@ -33,8 +37,8 @@ _STEP = 128
 
 class State(NamedTuple):
     summary: Summary
-    # By id, for what only the frame's arrival or a later frame could tell.
-    penalties: dict[int, float]
+    # For the last pool's ids: the sharpness, and the frames in a row that have contradicted it.
+    records: dict[int, tuple[float, int]]
     # The newest frame's.
     stamp_ns: int | None = None
 
@@ -45,19 +49,24 @@ class KeepsakePlus(Policy):
         update = _Update(pool, self.settings.scene_depth, self.settings.protect_newest)
         for start in range(pool.stored, len(pool.ids) + (pool.stored == len(pool.ids)), _STEP):
             update.take(list(range(start, min(start + _STEP, len(pool.ids)))))
-        kept = sorted(update.kept)
-        penalties = {pool.ids[row]: float(update.penalties[row]) for row in kept}
+        kept, views, useless = update.kept, update.views, update.useless
+        ids, strikes = [pool.ids[row] for row in kept], update.strikes[kept]
+        records = zip(update.sharpness.tolist(), update.strikes.tolist(), strict=True)
+        state = State(update.summary, dict(zip(pool.ids, records, strict=True)), update.stamp_ns)
+        trust = np.where(useless[kept], USELESS_TRUST, np.where(strikes, SUSPECT_TRUST, 1))
 
         def why(row: int) -> str:
-            if update.penalties[row] >= USELESS:
-                return "it was blank, or a newer view showed that the place had changed"
-            views = update.views
+            if useless[row]:
+                return (
+                    "newer views showed that the place had changed"
+                    if update.sharpness[row]
+                    else "it was blank"
+                )
             costs = separation_of(views.take([row]), views.take(kept), update.metric).cost[0]
-            stand_in = pool.ids[kept[costs.argmin()]]
+            stand_in = ids[costs.argmin()]
             return f"past views lost least without it; {stand_in} stands in, at {costs.min():.2f}"
 
-        doubtful = tuple(id for id, penalty in penalties.items() if penalty >= USELESS)
-        return Selection(kept, why, State(update.summary, penalties, update.stamp_ns), doubtful)
+        return Selection(kept, why, state, trust)
 
 
 class _Update:
@@ -72,11 +81,11 @@ class _Update:
         self.metric = Metric(scene_depth, float(np.interp(generated, (0, 1), POSE_WEIGHTS)))
         nothing = Summary(self.views.take([]), np.empty(0, np.int64), np.empty(0, np.float32))
         state: State = pool.state or State(nothing, {})
-        self.summary, known = state.summary, state.penalties
-        stored = [known.get(id, 0.0) for id in pool.ids[: pool.stored]]
-        sharpness = pool.sharpness()
-        blur = np.where(sharpness > 0, -BLUR_PENALTY * np.log(sharpness.clip(0.25, 1)), USELESS)
-        self.penalties = np.r_[stored, blur].astype(np.float32)
+        self.summary = state.summary
+        records = np.reshape([state.records[id] for id in pool.ids[: pool.stored]], (-1, 2))
+        self.sharpness = np.concatenate([records[:, 0], pool.sharpness()])
+        self.strikes = np.zeros(len(pool.ids), int)
+        self.strikes[: pool.stored] = records[:, 1]
         self._generations = np.array(pool.generations)
         # A frame also stands for those that the gate skipped before it.
         stamps = np.concatenate(
@@ -85,9 +94,13 @@ class _Update:
         self._visits = (np.diff(stamps) / _NOMINAL_PERIOD_NS).clip(1, _MOST_VISITS)
         self.stamp_ns = int(stamps[-1]) if len(stamps) else None
 
+    @property
+    def useless(self) -> NDArray[np.bool_]:
+        return np.asarray((self.sharpness == 0) | (self.strikes >= STRIKES))
+
     def take(self, new: list[int]) -> None:
         pool, rows = self._pool, self.kept + new
-        usable = self.penalties[new] < USELESS
+        usable = self.sharpness[new] > 0
         arrivals = np.array(new, int) - pool.stored
         stamps, visits = pool.stamps[arrivals], self._visits[arrivals] * usable
         summary = self.summary.joined(
@@ -110,17 +123,21 @@ class _Update:
         stored, past = len(self.kept), len(self.summary.weights)
         motion, unlikeness = apart.motion, apart.unlikeness
         columns, rows = past + witnesses, stored + witnesses
-        keyframes = _contradicted(motion[:stored, columns].T, unlikeness[:stored, columns].T)
-        self.penalties[np.array(self.kept, int)[keyframes]] = USELESS
-        entries = _contradicted(motion[rows, :past], unlikeness[rows, :past])
+        against, agreed = _verdicts(motion[:stored, columns].T, unlikeness[:stored, columns].T)
+        self.strikes[self.kept] = strikes = np.where(agreed, 0, self.strikes[self.kept] + against)
+        if not (against * (strikes >= STRIKES)).any():
+            return
+        entries = np.flatnonzero(_verdicts(motion[rows, :past], unlikeness[rows, :past])[0])
         # The place matters as much as it did, so its new look inherits the weight.
         np.add.at(weights, columns[motion[rows[:, None], entries].argmin(0)], weights[entries])
         weights[entries] = 0
 
     def _choose(self, rows: list[int], costs: Costs, weights: Costs) -> list[int]:
         pool = self._pool
-        distrust = self.penalties[rows] + GENERATION_PENALTY * np.log2(1 + self._generations[rows])
-        distrust = distrust.astype(np.float32)
+        # Above 0.5 it is noise, not detail.
+        blur = -BLUR_PENALTY * np.log(self.sharpness[rows].clip(0.25, 0.5))
+        inherited = GENERATION_PENALTY * np.log2(1 + self._generations[rows])
+        distrust = (blur + inherited + USELESS * self.useless[rows]).astype(np.float32)
         pinned = [index for index, row in enumerate(rows) if row in pool.pinned]
         weighted = (costs + distrust[:, None]) * weights
         medoids = Medoids(weighted, _RENT * distrust, range(len(self.kept)), pinned)
@@ -148,7 +165,8 @@ def _balanced(visits: Costs, costs: Costs) -> Costs:
     return np.asarray(weights * len(visits), np.float32)
 
 
-def _contradicted(motion: Costs, unlikeness: Costs) -> NDArray[np.intp]:
-    """The columns that some row sees from their viewpoint, and that no such row looks like."""
+def _verdicts(motion: Costs, unlikeness: Costs) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """For each column: how many rows from its viewpoint differ, if none agrees, and if one does."""
     same_viewpoint = motion < SAME_VIEWPOINT
-    return np.flatnonzero(same_viewpoint.any(0) & ~(same_viewpoint & (unlikeness < CHANGED)).any(0))
+    agreed = np.asarray((same_viewpoint & (unlikeness < CHANGED)).any(0))
+    return same_viewpoint.sum(0) * ~agreed, agreed

@@ -58,8 +58,8 @@ class Selection(NamedTuple):
     why: Callable[[int], str]
     # It travels with the bank, so a failed update leaves no trace in the policy.
     state: Any = None
-    # The ids of kept frames that are blank or out of date.
-    doubtful: tuple[int, ...] = ()
+    # For each kept row, or for all: what its score in a query is to be multiplied by.
+    trust: Floats | float = 1.0
 
 
 class Policy(Protocol):

@@ -27,7 +27,6 @@ _RANGE_IN_DEPTHS = 8
 # What seeing the same again from elsewhere is worth, beside seeing something new.
 _SECOND_LOOK = 0.01
 _LEAST_NOVELTY = 1e-4
-_DOUBTFUL = 0.1
 
 
 class Frustum:
@@ -35,11 +34,14 @@ class Frustum:
         self._poses, self._device = poses, device = bank.host_poses, bank.poses.device
         cameras = np.array([keyframe.intrinsics for keyframe in bank.keyframes])
         grids = depth_grids(bank)
-        self.scene_depth = depth = settings.scene_depth or (
-            fit_scene_depth(bank.poses, bank.features)
-            if grids is None
-            else float(np.median(grids[np.isfinite(grids)]))
-        )
+        depth = settings.scene_depth
+        if (
+            not depth
+            and grids is not None
+            and (known := np.isfinite(grids)).any((1, 2)).mean() > 0.5
+        ):
+            depth = float(np.median(grids[known]))
+        self.scene_depth = depth = depth or fit_scene_depth(bank.poses, bank.features)
         self._range = settings.max_range or _RANGE_IN_DEPTHS * depth
         self._surfaces = None
         if grids is not None:
@@ -51,8 +53,7 @@ class Frustum:
         self._samples = torch.from_numpy(_image_samples() * scales).to(device)
         self._newest_view = _unprojection(cameras[-1:])
         self._block = block_size(len(self._planes) * _SAMPLES, device)
-        self._trust = np.full(len(poses), 1 / _SAMPLES)
-        self._trust[bank.ids.searchsorted(bank.doubtful)] *= _DOUBTFUL
+        self._trust = bank.trust / _SAMPLES
 
     def rank(self, query: Query) -> Ranking:
         views = self._newest_view if query.intrinsics is None else _unprojection(query.intrinsics)

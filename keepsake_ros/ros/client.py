@@ -1,6 +1,7 @@
 """The memory node, with the calls of `Memory`, for people who write their own node."""
 
 import copy
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from keepsake_ros.ros.convert import (
 )
 from keepsake_ros.ros.keyframe_cache import KeyframeCache
 from keepsake_ros.ros.session import Session
+from keepsake_ros.settings import MemorySettings
 from keepsake_ros.srv import (
     AddFrames,
     DiscardBranch,
@@ -34,6 +36,8 @@ from keepsake_ros.srv import (
     Retrieve,
     RetrieveByImage,
 )
+
+_DISCARD_SECONDS = 2.0
 
 
 class Added(NamedTuple):
@@ -62,6 +66,8 @@ class MemoryClient:
         self._cache = cache = KeyframeCache()
         self._name, self._branch = node.get_fully_qualified_name(), ""
 
+        self._open: dict[str, MemoryClient] = {}
+
         def on_set(message: Any) -> None:
             cache.retain(message.instance, message.version, (k.id for k in message.keyframes))
 
@@ -83,6 +89,12 @@ class MemoryClient:
     @property
     def cached_ids(self) -> list[int]:
         return sorted(self._cache.held[1])
+
+    def state(self) -> tuple[str, int]:
+        """Asks the node for its instance and version."""
+        request = GetKeyframes.Request(branch=self._branch, ids=[-1])
+        reply = self._session.call("get_keyframes", lambda _: request)
+        return reply.instance, reply.version
 
     def update(
         self,
@@ -143,27 +155,31 @@ class MemoryClient:
     ) -> Iterator["MemoryClient"]:
         """A client for a branch that lasts as long as the `with` block.
 
-        It replaces an open one of the same name, which by default is this node's.
+        It replaces an open one of the same name. The default names are this node's own.
         """
         if self._branch:
             raise InputError("a branch cannot be branched")
-        if budget is not None and not 1 <= budget <= limits.MAX_BUDGET:
-            raise InputError(f"budget should be from 1 to {limits.MAX_BUDGET}, not {budget}")
-        opening = OpenBranch.Request(name=name or self._name, budget=budget or 0)
+        budget = 0 if budget is None else MemorySettings(budget=budget).budget
         client = copy.copy(self)
-        client._branch = self._session.call("open_branch", lambda _: opening).branch
         client._cache = KeyframeCache()
+        names = (name,) if name else (f"{self._name}#{slot}" for slot in itertools.count())
+        # setdefault is atomic, so threads never take the same name.
+        name = next((each for each in names if self._open.setdefault(each, client) is client), name)
         try:
+            opening = OpenBranch.Request(name=name, budget=budget)
+            client._branch = self._session.call("open_branch", lambda _: opening).branch
             yield client
         finally:
             client._cache = KeyframeCache()
             # It is gone already if the node has stopped.
             with suppress(KeepsakeError):
                 closing = DiscardBranch.Request(branch=client._branch)
-                self._session.call("discard_branch", lambda _: closing)
+                self._session.call("discard_branch", lambda _: closing, _DISCARD_SECONDS)
+            self._open.pop(str(name), None)
 
     def close(self) -> None:
-        self._session.close()
+        if not self._branch:
+            self._session.close()
 
     def __enter__(self) -> "MemoryClient":
         return self

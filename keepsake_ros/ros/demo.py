@@ -1,10 +1,8 @@
 """The demo's ROS side: start the real node, feed it a camera, and query it."""
 
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 
 from keepsake_ros.demo.outcome import Outcome, View
@@ -15,28 +13,17 @@ from keepsake_ros.intake.messages import Message
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.convert import pose_message, poses_from
 from keepsake_ros.ros.player import Player
-from keepsake_ros.ros.private_graph import PrivateGraph
+from keepsake_ros.ros.private_graph import NODE, PrivateGraph
 from keepsake_ros.srv import GetKeyframes, Retrieve
-
-# Long enough to download the encoder on a slow line.
-_PATIENCE = 900.0
 
 
 def run_demo(
     messages: Iterable[Message], targets: Floats, parameters: dict[str, object]
 ) -> Outcome:
     with PrivateGraph("camera") as graph:
-        graph.start("main", parameters)
-        node = graph.node
+        graph.start(NODE, parameters)
+        node, wait = graph.node, graph.wait
         readings: dict[str, str] = {}
-
-        def wait(condition: Callable[[], bool]) -> None:
-            deadline = time.monotonic() + _PATIENCE
-            while not condition():
-                graph.check()
-                if time.monotonic() > deadline:
-                    raise KeepsakeError("the node did not answer: its log is above")
-                rclpy.spin_once(node, timeout_sec=0.05)
 
         def on_diagnostics(message: Any) -> None:
             readings.update((pair.key, pair.value) for pair in message.status[0].values)

@@ -1,7 +1,6 @@
 """Runs any generator against the memory node: retrieve, generate, publish, add."""
 
 import math
-import signal
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing, nullcontext, suppress
@@ -11,7 +10,7 @@ import rclpy
 from nav_msgs.msg import Path
 from sensor_msgs.msg import Image
 
-from keepsake_ros.errors import for_the_log
+from keepsake_ros.errors import KeepsakeError, for_the_log
 from keepsake_ros.frames import Frames
 from keepsake_ros.generation.loading import load_generator
 from keepsake_ros.generation.protocol import Generator, Targets
@@ -22,10 +21,8 @@ from keepsake_ros.ros import qos
 from keepsake_ros.ros.client import MemoryClient
 from keepsake_ros.ros.context import ros_context
 from keepsake_ros.ros.convert import chunk_message
-from keepsake_ros.ros.link import Link
 from keepsake_ros.ros.parameters import node_with_settings
-from keepsake_ros.ros.targets import planned, simulated
-from keepsake_ros.srv import Step
+from keepsake_ros.ros.targets import SimulatorClient, planned
 
 # Takes targets, and the chunk that was generated for them unless they were observed.
 Witness = Callable[[Targets, Chunk | None], None]
@@ -45,14 +42,38 @@ class GeneratorNode:
         self._images = node.create_publisher(Image, "~/image", qos.burst(settings.frames_per_chunk))
 
     def follow_simulator(self, witness: Witness, on_idle: Callable[[], None]) -> None:
-        """Until its path ends. Only the first frame is observed."""
-        with closing(Link(self._node, self._settings.simulator, {"step": Step})) as link:
-            chunks = simulated(link, self._settings.frames_per_chunk, on_idle)
-            self._client.frame_id, first = next(chunks, ("", None))
-            if first:
-                Rollout(self._client, self._generator, self._settings.k).observe(first)
+        """Until its path ends. A frame is observed only for a memory that has none."""
+        with closing(SimulatorClient(self._node, self._settings.simulator, on_idle)) as simulator:
+            instance, version = self._client.state()
+            while not self._follow(simulator, instance, witness, observe=not version):
+                self._node.get_logger().warning("the memory has restarted: observing a new frame")
+                instance, version = self._client.state()[0], 0
+
+    def _follow(
+        self, simulator: SimulatorClient, instance: str, witness: Witness, *, observe: bool
+    ) -> bool:
+        """Whether the path ended before that instance of the memory did."""
+        client = self._client
+
+        def step(frames: int) -> Targets | None:
+            if client.state()[0] != instance:
+                return None
+            targets = simulator.step(frames)
+            client.frame_id = simulator.frame_id
+            return targets
+
+        try:
+            if first := step(1) if observe else None:
+                Rollout(client, self._generator, self._settings.k).observe(first)
                 witness(first, None)
-                self._generate((targets for _, targets in chunks), witness, first)
+            self._generate(
+                iter(lambda: step(self._settings.frames_per_chunk), None), witness, first
+            )
+        except KeepsakeError:
+            # A branch ends with its memory.
+            if client.state()[0] == instance:
+                raise
+        return simulator.finished
 
     def follow_planner(self) -> None:
         """A path that comes while another is generated waits, and only the newest waits."""
@@ -88,12 +109,12 @@ class GeneratorNode:
         message.header.frame_id = self._client.frame_id
         self._frames.publish(message)
         for frame in message.frames:
+            frame.image.header.frame_id = self._node.get_name()
             self._images.publish(frame.image)
 
 
 def run(arguments: list[str]) -> int:
-    # A model can take minutes over a chunk, so an interrupt must not wait for it.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A model can take minutes over a chunk, so an interrupt does not wait for it.
     with ros_context(arguments, receives_camera=False), suppress(KeyboardInterrupt):
         node, settings = node_with_settings("generator", GeneratorNodeSettings)
         log, started = node.get_logger(), time.monotonic()

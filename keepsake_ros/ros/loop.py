@@ -7,7 +7,7 @@ from keepsake_ros.generation.rollout import Chunk
 from keepsake_ros.generation.settings import GeneratorNodeSettings, GeneratorSettings
 from keepsake_ros.ros.client import MemoryClient
 from keepsake_ros.ros.generator_node import GeneratorNode
-from keepsake_ros.ros.private_graph import PrivateGraph
+from keepsake_ros.ros.private_graph import NODE, SIMULATOR, PrivateGraph
 from keepsake_ros.settings import Settings
 from keepsake_ros.simulation.loop import for_policy
 from keepsake_ros.simulation.report import Report
@@ -29,9 +29,9 @@ def run_over_ros(
         report.add(targets, {policy: chunk} if chunk else {})
 
     with PrivateGraph("generator") as graph:
-        graph.start("main", memory.given)
+        graph.start(NODE, memory.given)
         shared = {"lockstep": True, "world_frame": settings.world_frame}
-        graph.start("simulator", world.given | shared)
+        graph.start(SIMULATOR, world.given | shared)
         with MemoryClient(graph.node, timeout=math.inf, while_waiting=graph.check) as client:
             GeneratorNode(graph.node, own, generator, client).follow_simulator(witness, graph.check)
             return {policy: client.ids}

@@ -3,8 +3,9 @@
 import json
 import subprocess
 import sys
+import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 
 import rclpy
@@ -12,6 +13,10 @@ import rclpy
 from keepsake_ros.errors import KeepsakeError
 from keepsake_ros.ros.context import ros_context
 from keepsake_ros.ros.transport import keep_discovery_local
+
+NODE, SIMULATOR = "keepsake_ros.cli.node:main", "keepsake_ros.cli.node:simulator"
+# Long enough to download the encoder on a slow line.
+_PATIENCE = 900.0
 
 
 class PrivateGraph(ExitStack):
@@ -26,15 +31,34 @@ class PrivateGraph(ExitStack):
         self.node = rclpy.create_node(node_name)
         self._children: list[subprocess.Popen[bytes]] = []
 
-    def start(self, executable: str, parameters: Mapping[str, object]) -> None:
-        """`executable` is a function of keepsake_ros.cli.node."""
-        program = f"from keepsake_ros.cli.node import {executable} as run; raise SystemExit(run())"
-        command = [sys.executable, "-c", program, *self._arguments]
-        for name, value in parameters.items():
-            command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
+    def start(
+        self, function: str, parameters: Mapping[str, object], arguments: Iterable[object] = ()
+    ) -> "subprocess.Popen[bytes]":
+        """`function` is an executable's entry point, as module:name."""
+        module, name = function.split(":")
+        program = (
+            f"import keepsake_ros.msg; from {module} import {name}; raise SystemExit({name}())"
+        )
+        command = [sys.executable, "-c", program, *map(str, arguments), *self._arguments]
+        for parameter, value in parameters.items():
+            command += ["-p", f"{parameter}:={json.dumps(value, ensure_ascii=False)}"]
         child = self.enter_context(subprocess.Popen(command, stdout=sys.stderr))
         self.callback(child.terminate)
         self._children.append(child)
+        return child
+
+    def stop(self, child: "subprocess.Popen[bytes]") -> None:
+        self._children.remove(child)
+        child.terminate()
+        child.wait()
+
+    def wait(self, condition: Callable[[], object]) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        while not condition():
+            self.check()
+            if time.monotonic() > deadline:
+                raise KeepsakeError("a node did not answer: its log is above")
+            rclpy.spin_once(self.node, timeout_sec=0.05)
 
     def check(self) -> None:
         if any(child.poll() is not None for child in self._children):

@@ -44,9 +44,11 @@ class Session:
         self._link = Link(node, memory, _SERVICES)
         self._link.subscribe(KeyframeSet, "keyframes", qos.LATCHED, self._note_set)
 
-    def call(self, name: str, request_for: Callable[[str], Any]) -> Any:
+    def call(
+        self, name: str, request_for: Callable[[str], Any], timeout: float | None = None
+    ) -> Any:
         """`request_for` takes the node's instance. A request is sent again only if it was lost."""
-        deadline = time.monotonic() + self._timeout
+        deadline = time.monotonic() + (timeout or self._timeout)
         while True:
             instance = self._connect(deadline)
             with self._link.request(name, request_for(instance)) as pending:

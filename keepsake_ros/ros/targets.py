@@ -1,7 +1,7 @@
 """Where a generator's node gets its targets: a simulator, or a planner's path."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,41 +24,46 @@ _POLL = 0.05
 _PATIENCE = 60.0
 
 
-def simulated(
-    link: Link, frames_per_chunk: int, on_idle: Callable[[], None]
-) -> Iterator[tuple[str, Targets]]:
-    """The frame that the poses are in, and the targets: one at first, and then chunks."""
-    count, finished = 1, False
-    while not finished:
-        reply = _step(link, count, on_idle)
-        finished, frames = reply.finished, reply.chunk.frames
-        if not frames:
+class SimulatorClient:
+    def __init__(self, node: Any, name: str, on_idle: Callable[[], None]) -> None:
+        self._link, self._on_idle = Link(node, name, {"step": Step}), on_idle
+        self.finished, self.frame_id = False, ""
+
+    def step(self, count: int) -> Targets | None:
+        """None once the path has ended."""
+        while not self.finished:
+            reply = self._ask(count)
+            self.finished, frames = reply.finished, reply.chunk.frames
+            if not frames:
+                time.sleep(_POLL)
+                continue
+            self.frame_id = reply.chunk.header.frame_id
+            depths = [tensor_from(t).numpy() for f in frames for t in f.tensors if t.name == DEPTH]
+            return Targets(
+                poses_from([frame.pose for frame in frames]),
+                intrinsics_from(frames[0].intrinsics),
+                np.array([nanoseconds(frame.stamp) for frame in frames]),
+                np.stack([open_raw(frame.image).decode() for frame in frames]),
+                np.stack(depths) if depths else None,
+            )
+        return None
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _ask(self, count: int) -> Any:
+        link = self._link
+        while True:
+            if link.is_ready("step"):
+                with link.request("step", Step.Request(frames=count)) as pending:
+                    deadline = time.monotonic() + _PATIENCE
+                    while time.monotonic() < deadline and link.is_ready("step"):
+                        if reply := pending.within(_POLL):
+                            raise_for(reply.status)
+                            return reply
+                        self._on_idle()
             time.sleep(_POLL)
-            continue
-        count = frames_per_chunk
-        depths = [tensor_from(t).numpy() for f in frames for t in f.tensors if t.name == DEPTH]
-        targets = Targets(
-            poses_from([frame.pose for frame in frames]),
-            intrinsics_from(frames[0].intrinsics),
-            np.array([nanoseconds(frame.stamp) for frame in frames]),
-            np.stack([open_raw(frame.image).decode() for frame in frames]),
-            np.stack(depths) if depths else None,
-        )
-        yield reply.chunk.header.frame_id, targets
-
-
-def _step(link: Link, frames: int, on_idle: Callable[[], None]) -> Any:
-    while True:
-        if link.is_ready("step"):
-            with link.request("step", Step.Request(frames=frames)) as pending:
-                deadline = time.monotonic() + _PATIENCE
-                while time.monotonic() < deadline and link.is_ready("step"):
-                    if reply := pending.within(_POLL):
-                        raise_for(reply.status)
-                        return reply
-                    on_idle()
-        time.sleep(_POLL)
-        on_idle()
+            self._on_idle()
 
 
 def planned(path: Any, settings: GeneratorNodeSettings) -> list[Targets]:

@@ -18,6 +18,8 @@ from keepsake_ros.sources.trajectory import read_trajectory
 # Degrees turned, and steps each way.
 ROUND_TRIPS = {"round-trip-90": (90, 76), "round-trip-360": (360, 304)}
 _WANDER_SECONDS = 60.0
+# Depth is stored in float16.
+_WIDEST = 20_000.0
 _METRES_PER_FRAME = 1.2 / RATE
 
 
@@ -84,7 +86,11 @@ def _smooth(values: Floats, frames: float) -> Floats:
 
 def _from_file(file: Path, settings: SimulatorSettings) -> Floats:
     format = None if settings.trajectory_format == "auto" else settings.trajectory_format
-    _, stamps, placements, _ = read_trajectory(file, SourceOptions(trajectory_format=format))
+    _, stamps, placements, _ = read_trajectory(
+        file, SourceOptions(trajectory_format=format, rate=settings.rate or None)
+    )
+    if np.ptp(placements[:, :3], axis=0).max() > _WIDEST:
+        raise InputError(f"{file} is over {_WIDEST:g} m across. Is it in metres?")
     at = (stamps - stamps[0]) * (RATE / SECOND)
     # The slack is for stamps that were rounded.
     frames = int(at[-1] + 0.01) + 1

@@ -26,6 +26,7 @@ class SimulatorSettings(Schema):
     trajectory_format: Literal["auto", "tum", "kitti", "euroc"] = option(
         "auto", "For a file whose columns do not tell."
     )
+    rate: float = number(0.0, 0, 1e6, "For a KITTI file: poses per second. 0: times.txt, or 10.")
     up_axis: Axis = option("z", "A trajectory file's up axis.")
     width: int = number(320, 32, 1920, "The image's width. It spans 90 degrees.")
     height: int = number(176, 32, 1920, "The image's height.")

@@ -28,6 +28,8 @@ def test_on_poses_alone_sparse_keyframes_mean_a_large_scene():
     memory = Memory()
     memory.update([camera(y=20 * step) for step in range(10)])
     assert memory.retrieve(camera(y=30)).found.all()
+    memory.update([camera(y=-20)], tensors={"depth": [wall(0.2)]})
+    assert memory.retrieve(camera(y=30)).found.all()
 
 
 @pytest.mark.parametrize("depths", [(wall(0.3), wall(3)), (wall(300, np.uint16), wall(3))])

@@ -89,7 +89,7 @@ def test_branches_are_bounded_and_leave_the_memory_untouched(graph, client):
         assert not client.retrieve(camera(yaw=180)).found.any()
         with pytest.raises(MemoryFullError, match="max_branches is 1"), client.branch(name="more"):
             pass
-        with client.branch() as replacement:
+        with MemoryClient(graph.node) as restarted, restarted.branch() as replacement:
             assert replacement.ids == [0]
             with pytest.raises(InputError, match="is not open"):
                 branch.retrieve(camera())

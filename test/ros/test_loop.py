@@ -30,7 +30,8 @@ class Grey:
 
 
 def test_three_processes_give_the_result_of_one(keepsake, tmp_path):
-    options = ["simulate", "--path", "round-trip-90", "--width", "96", "--height", "56"]
+    # A round trip is full of exact ties, which a pose's rounding in a message can break.
+    options = ["simulate", "--path", "wander", "--seconds", "6", "--width", "96", "--height", "56"]
     options += ["--encoder", "none", "--judge", "none", "--no-video", "--out", str(tmp_path)]
     three = json.loads(
         subprocess.check_output([*KEEPSAKE, *options, "--ros", "--json"], timeout=200)
@@ -38,7 +39,7 @@ def test_three_processes_give_the_result_of_one(keepsake, tmp_path):
     one = keepsake(*options, "--compare")
     assert len(three["retained"]) == 32
     assert three["retained"] == one["retained"]
-    assert abs(three["round_trip"]["psnr"] - one["round_trip"]["psnr"]) < 0.01
+    assert abs(three["truth"]["psnr"] - one["truth"]["psnr"]) < 0.01
 
 
 def test_the_free_running_simulator_is_a_camera_and_feeds_a_generator(graph):
@@ -61,6 +62,23 @@ def test_the_free_running_simulator_is_a_camera_and_feeds_a_generator(graph):
     assert seen[-1].intrinsics.cx == 47.5
     assert nanoseconds(clocks[-1].clock) == nanoseconds(depths[-1].header.stamp) == 6_066_666_666
     assert 0.2 < np.median(np.frombuffer(depths[-1].data, np.float32)) < 10
+
+
+def test_the_loop_goes_on_in_a_new_branch_after_the_memory_restarts(graph):
+    graph.start(use_camera=False)
+    graph.launch("keepsake_simulator", path="wander", seconds=300, lockstep=True, **SMALL)
+    generator = graph.launch(
+        "keepsake_generator", simulator="simulator", frames_per_chunk=4, branch=True
+    )
+    graph.wait(lambda: "generated 4 frames" in graph.log)
+    graph.stop()
+    graph.start(use_camera=False)
+    graph.wait(lambda: "generated 4 frames" in graph.log.partition("memory has restarted")[2])
+    (keyframe,) = graph.keyframes().keyframes
+    assert keyframe.origin == Keyframe.OBSERVED
+    graph.stop()
+    generator.terminate()
+    assert generator.wait(30) == 0
 
 
 def test_a_users_class_imagines_a_planners_path_in_a_branch(graph, tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from keepsake_ros import InputError, Memory
+from keepsake_ros import InputError, KeepsakeError, Memory
 from keepsake_ros.generation.loading import load_generator
 from keepsake_ros.generation.protocol import Generated
 from keepsake_ros.generation.reprojector import Reprojector
@@ -80,10 +80,20 @@ def test_a_generator_can_store_its_own_latents_and_features(simulator):
     assert [k.tensors["latent"].sum() for k in loop.memory] == [0, 2, 2]
 
 
+class Vandal:
+    def generate(self, prompt):
+        prompt.targets.true_images[:] = 0
+
+
+def test_a_generator_cannot_change_the_truth_and_its_faults_are_its_own(simulator):
+    with pytest.raises(KeepsakeError, match=r"the generator failed with .*read-only"):
+        rollout(Vandal()).generate(simulator.targets(0, 1))
+
+
 def test_a_generator_loads_by_its_import_path_with_options_and_the_seed():
     name = f"{__name__}:WithLatents"
-    made = load_generator(GeneratorSettings(generator=name, generator_options="level=1.5", seed=4))
-    assert (made.seed, made.level) == (4, 1.5)
+    made = load_generator(GeneratorSettings(generator=name, generator_options="level=1e-4", seed=4))
+    assert (made.seed, made.level) == (4, 1e-4)
 
 
 @pytest.mark.parametrize(
