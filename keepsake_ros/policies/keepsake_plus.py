@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from keepsake_ros.geometry import Floats
 from keepsake_ros.policies.medoids import Costs, Medoids
 from keepsake_ros.policies.pool import Policy, Pool, Selection
 from keepsake_ros.policies.summary import Metric, Separation, Summary, Views, separation_of
@@ -19,7 +20,7 @@ EVEN_SHARE = 0.2
 OTHER_PLACE = 0.5
 # Costs that a frame adds to every view that it stands in for.
 GENERATION_PENALTY = 0.02
-BLUR_PENALTY = 0.02
+BLUR_PENALTY = 0.04
 USELESS = 4.0
 # A view from within this motion that is this unlike an earlier one shows a changed place.
 SAME_VIEWPOINT = 0.1
@@ -134,8 +135,7 @@ class _Update:
 
     def _choose(self, rows: list[int], costs: Costs, weights: Costs) -> list[int]:
         pool = self._pool
-        # Above 0.5 it is noise, not detail.
-        blur = -BLUR_PENALTY * np.log(self.sharpness[rows].clip(0.25, 0.5))
+        blur = _blur_penalty(self.sharpness[rows])
         inherited = GENERATION_PENALTY * np.log2(1 + self._generations[rows])
         distrust = (blur + inherited + USELESS * self.useless[rows]).astype(np.float32)
         pinned = [index for index, row in enumerate(rows) if row in pool.pinned]
@@ -151,6 +151,16 @@ class _Update:
             medoids.rows.append(len(rows) - 1)
         medoids.resize(pool.budget)
         return [rows[index] for index in sorted(medoids.rows)]
+
+
+def _blur_penalty(sharpness: Floats) -> Floats:
+    """Slight, unless a frame has under 0.4 of the detail that its sharper peers have."""
+    # Above 0.5 it is noise.
+    detail = sharpness.clip(0.25, 0.5) - 0.25
+    usual = np.sort(detail)[3 * len(detail) // 4] + 1e-6
+    return np.asarray(
+        BLUR_PENALTY * np.maximum(1 - detail / usual / 0.4, 0) + 0.005 * (0.25 - detail)
+    )
 
 
 def _balanced(visits: Costs, costs: Costs) -> Costs:
