@@ -15,7 +15,7 @@ from keepsake_ros.policies.distance import host_separation
 from keepsake_ros.retrieval.rule import Query, Ranking, block_size, rank_by_score
 from keepsake_ros.retrieval.sampling import unit_cube
 from keepsake_ros.retrieval.surfaces import Surfaces, depth_grids
-from keepsake_ros.scale import fit_scene_depth
+from keepsake_ros.scale import ROOM_DEPTH, fit_scene_depth
 from keepsake_ros.settings import MemorySettings
 
 _SAMPLES = 128
@@ -41,8 +41,10 @@ class Frustum:
             and (known := np.isfinite(grids)).any((1, 2)).mean() > 0.5
         ):
             depth = float(np.median(grids[known]))
-        self.scene_depth = depth = depth or fit_scene_depth(bank.poses, bank.features)
-        self._range = settings.max_range or _RANGE_IN_DEPTHS * depth
+        self.scene_depth = depth or fit_scene_depth(bank.poses, bank.features)
+        self._range = settings.max_range or _RANGE_IN_DEPTHS * self.scene_depth
+        # Moving forwards changes a view slowly and inflates the fit. Far points pass through walls.
+        depth = depth or max(self.scene_depth / 2, min(self.scene_depth, ROOM_DEPTH))
         self._surfaces = None
         if grids is not None:
             self._surfaces = Surfaces(grids, bank.poses.new_tensor(poses @ _unprojection(cameras)))
