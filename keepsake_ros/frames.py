@@ -92,13 +92,13 @@ def unit_features(features: ArrayLike, count: int | None, device: torch.device) 
         )
     _require_count(values, count, "features")
     # float64 only for lengths whose squares would leave float32's range.
-    for dtype in (torch.float32, torch.float64):
+    for dtype, least in ((torch.float32, 1e-15), (torch.float64, 0)):
         exact = values.to(device, dtype)
         lengths = torch.linalg.vector_norm(exact, dim=1, keepdim=True)
         host_lengths = lengths.numpy(force=True)
-        usable = (host_lengths > torch.finfo(dtype).tiny ** 0.4) & (host_lengths < np.inf)
+        usable = (host_lengths > least) & (host_lengths < np.inf)
         if usable.all():
-            return torch.div(exact, lengths).float()
+            return exact.mul(lengths.reciprocal_()).float()
     raise InputError(f"the features of frame {usable.argmin()} are all zero or not finite")
 
 

@@ -37,10 +37,10 @@ def pose_distance(
 
 def median_scale(*metres: torch.Tensor) -> float:
     # NumPy selects many times faster than torch, whose median also ignores the upper middle value.
-    values = np.concatenate([part[part > 1e-8] for part in (m.numpy(force=True) for m in metres)])
-    if not values.size:
+    values = np.concatenate([part.numpy(force=True).ravel() for part in metres])
+    if not (count := np.count_nonzero(values > 1e-8)):
         return 1.0
-    upper = values.size // 2
+    upper = values.size - count + count // 2
     values.partition(upper)
-    lower = values[upper] if values.size % 2 else values[:upper].max()
+    lower = values[upper] if count % 2 else values[:upper].max()
     return max(float(lower + values[upper]) / 2, 1e-6)

@@ -4,6 +4,7 @@ It uses both cameras' intrinsics and whole rotations, so it respects roll and ne
 """
 
 import functools
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,8 @@ from keepsake_ros.scale import ROOM_DEPTH, fit_scene_depth
 from keepsake_ros.settings import MemorySettings
 
 _SAMPLES = 128
+# Up to here, torch's calls cost more than the arithmetic, and NumPy is quicker.
+_FEW_PLANES = 256
 # Sample depths run from scene_depth / _DEPTH_SPREAD to scene_depth * _DEPTH_SPREAD.
 _DEPTH_SPREAD = 2.0
 # How quickly closeness falls, per radian and per scene depth travelled.
@@ -52,7 +55,8 @@ class Frustum:
         planes = np.concatenate([normals, -normals @ poses[:, :3, 3:]], axis=2)
         self._planes = planes.swapaxes(0, 1).reshape(-1, 4)
         scales = np.array([[depth], [depth], [depth], [1]], np.float32)
-        self._samples = torch.from_numpy(_image_samples() * scales).to(device)
+        self._host_samples = _image_samples() * scales
+        self._samples = torch.from_numpy(self._host_samples).to(device)
         self._newest_view = _unprojection(cameras[-1:])
         self._block = block_size(len(self._planes) * _SAMPLES, device)
         self._trust = bank.trust / _SAMPLES
@@ -69,9 +73,9 @@ class Frustum:
             block = worth[start : start + size]
             seen = self._seen(targets[start : start + size], block)
             if query.k == 1:
-                parts.append(rank_by_score(seen.sum(2).numpy(force=True) * block, 1))
+                parts.append(rank_by_score(_on_host(seen.sum(2)) * block, 1))
             else:
-                parts.append(self._cover(seen.numpy(force=True), block, query.k))
+                parts.append(self._cover(_on_host(seen).astype(np.float32, copy=False), block, query.k))
         return Ranking.joined(parts)
 
     def _closeness(self, poses: Floats) -> Floats:
@@ -81,7 +85,7 @@ class Frustum:
         closeness: Floats = np.exp(np.maximum(exponent, -50)) * (metres <= self._range)
         return closeness
 
-    def _seen(self, to_world: Floats, worth: Floats) -> torch.Tensor:
+    def _seen(self, to_world: Floats, worth: Floats) -> Any:
         """(N,B,S) ones and zeros."""
         if self._surfaces:
             targets = torch.from_numpy(to_world).to(self._device)
@@ -89,8 +93,11 @@ class Frustum:
             return self._surfaces.seen(samples, targets)
         # Moved into each target's image in float64, the planes are safe in float32 even in UTM.
         planes = (self._planes @ to_world).astype(np.float32).reshape(-1, 4)
+        shape = len(to_world), 4, -1, _SAMPLES
+        if len(planes) <= _FEW_PLANES:
+            return (planes @ self._host_samples).reshape(shape).min(1) > 0
         clearance = torch.mm(torch.from_numpy(planes).to(self._device), self._samples)
-        return clearance.view(len(to_world), 4, -1, _SAMPLES).amin(1).gt_(0)
+        return clearance.view(shape).amin(1).gt_(0)
 
     def _cover(self, seen: NDArray[np.float32], worth: Floats, k: int) -> Ranking:
         """Each pick is scored on what the earlier ones leave unseen."""
@@ -105,6 +112,10 @@ class Frustum:
             unseen *= 1 - seen[each, rows]
             novelty = np.minimum(novelty, 1 + _LEAST_NOVELTY - self._closeness(self._poses[rows]))
         return Ranking.joined(picks, axis=1)
+
+
+def _on_host(values: Any) -> Any:
+    return values if isinstance(values, np.ndarray) else values.numpy(force=True)
 
 
 def _unprojection(cameras: Floats) -> Floats:
