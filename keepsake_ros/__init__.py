@@ -4,16 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from keepsake_ros.change import Change
     from keepsake_ros.errors import (
         EncoderError,
         InputError,
         KeepsakeError,
         MemoryFullError,
         NotStoredError,
+        SnapshotError,
     )
     from keepsake_ros.intrinsics import Intrinsics
     from keepsake_ros.keyframe import Keyframe
-    from keepsake_ros.memory import Change, Memory
+    from keepsake_ros.memory import Memory
     from keepsake_ros.retrieval.hits import Hits
     from keepsake_ros.settings import Settings
 
@@ -29,6 +31,7 @@ __all__ = [
     "MemoryFullError",
     "NotStoredError",
     "Settings",
+    "SnapshotError",
 ]
 
 # Names load on first use, so that `import keepsake_ros.msg` and `--help` do not pay for torch.

@@ -1,6 +1,9 @@
 """Turns callers' NumPy arrays, torch tensors and lists into what the memory works on."""
 
+import math
+import operator
 import warnings
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +14,20 @@ from numpy.typing import NDArray
 from keepsake_ros.errors import InputError
 
 ArrayLike: TypeAlias = NumpyArrayLike | torch.Tensor
+# What messages and snapshots can carry.
+DTYPES = (
+    "bool",
+    "uint8",
+    "int8",
+    "int16",
+    "uint16",
+    "int32",
+    "int64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+)
 
 
 def as_floats(values: ArrayLike, name: str) -> NDArray[np.float64]:
@@ -61,3 +78,27 @@ def _stacked(values: ArrayLike, name: str) -> ArrayLike:
         return torch.stack(values)
     except (TypeError, RuntimeError) as error:
         raise InputError(f"{name} should be tensors of one shape on one device: {error}") from None
+
+
+def bytes_of(tensor: torch.Tensor) -> NDArray[np.uint8]:
+    """Row-major, on the host."""
+    return tensor.contiguous().reshape(-1).view(torch.uint8).numpy(force=True)
+
+
+def tensor_of(name: str, dtype_name: str, shape: Sequence[int], data: Any) -> torch.Tensor:
+    """It shares `data`, which is a writable buffer."""
+    if dtype_name not in DTYPES:
+        raise InputError(
+            f"tensor {name!r} has the dtype {dtype_name!r}, not one of: {' '.join(DTYPES)}"
+        )
+    if len(shape) > 16:
+        raise InputError(f"tensor {name!r} has {len(shape)} dimensions, and the limit is 16")
+    dtype, shape = getattr(torch, dtype_name), list(map(operator.index, shape))
+    needed = math.prod(shape) * dtype.itemsize
+    if len(data) != needed:
+        raise InputError(
+            f"tensor {name!r} of shape {shape} needs {needed} bytes, but has {len(data)}"
+        )
+    if not needed:
+        return torch.empty(shape, dtype=dtype)
+    return torch.frombuffer(data, dtype=dtype).reshape(shape)

@@ -1,5 +1,6 @@
 """The retained set at one version."""
 
+import uuid
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,10 @@ from numpy.typing import NDArray
 
 from keepsake_ros.errors import NotStoredError
 from keepsake_ros.keyframe import Keyframe
+
+
+def new_instance() -> str:
+    return uuid.uuid4().hex
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +30,12 @@ class Bank:
     policy_state: Any = field(default=None, repr=False)
     # Below 1 for keyframes that the policy found blank or out of date, but had room for.
     trust: NDArray[np.float64] | float = 1.0
+    pinned: frozenset[int] = frozenset()
+    # The identity of the encoder that made the features, if one did.
+    encoder: str | None = None
+    instance: str = field(default_factory=new_instance)
     # Each retrieval rule's precomputed view of this bank, made at its first query.
-    rules: dict[str, Any] = field(default_factory=dict, repr=False)
+    rules: dict[str, Any] = field(default_factory=dict, repr=False, init=False)
 
     @classmethod
     def empty(cls, device: torch.device) -> "Bank":
@@ -35,6 +44,10 @@ class Bank:
     @cached_property
     def ids(self) -> NDArray[np.int64]:
         return np.array([keyframe.id for keyframe in self.keyframes], dtype=np.int64)
+
+    @cached_property
+    def stamps(self) -> NDArray[np.int64]:
+        return np.array([keyframe.stamp_ns for keyframe in self.keyframes], dtype=np.int64)
 
     @cached_property
     def host_poses(self) -> NDArray[np.float64]:

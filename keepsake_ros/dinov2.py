@@ -3,6 +3,7 @@
 Importing transformers would take longer than all the rest of a node's start.
 """
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -51,6 +52,9 @@ class Dinov2:
         leading = [weights["embeddings.cls_token"][0] + positions[:1]]
         leading += [weights["embeddings.register_tokens"][0]] if self._has_registers else []
         self._leading = torch.cat(leading).to(device, torch.float32)
+        # Training changes every tensor, so two small ones tell models apart.
+        marks = torch.cat([*_affine(weights, "layernorm"), positions[0]]).numpy()
+        self.fingerprint = hashlib.sha256(marks.tobytes()).hexdigest()[:16]
         side = round((len(positions) - 1) ** 0.5)
         self._grid = positions[1:].T.reshape(1, -1, side, side).clone()
         self._positions: dict[tuple[int, int], torch.Tensor] = {}

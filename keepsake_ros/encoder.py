@@ -29,6 +29,7 @@ class Encoder:
         self._model = load_model(settings.encoder, device, self.dtype)
         self._extremes = uses_extremes(settings)
         self.length = self._model.width * (1 + self._extremes)
+        self.identity = f"{recipe_of(settings)}, weights {self._model.fingerprint}"
         self._mean = 255 * torch.tensor(_IMAGENET_MEAN, device=device)
         self._std = 255 * torch.tensor(_IMAGENET_STD, device=device)
 
@@ -74,6 +75,12 @@ def uses_extremes(settings: MemorySettings) -> bool:
     if settings.pooling == "auto":
         return settings.policy == "keepsake_plus"
     return settings.pooling == "class_and_extremes"
+
+
+def recipe_of(settings: MemorySettings) -> str:
+    """The settings that decide the features."""
+    pooling = "class_and_extremes" if uses_extremes(settings) else "class"
+    return f"{settings.encoder}, {settings.preprocess} at {settings.encoder_size}, {pooling}"
 
 
 def encoder_dtype(settings: MemorySettings, device: torch.device) -> torch.dtype:

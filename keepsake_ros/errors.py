@@ -16,11 +16,15 @@ class EncoderError(KeepsakeError, RuntimeError):
 
 
 class MemoryFullError(KeepsakeError):
-    """An update would take the unbounded policy past its byte limit. Nothing was changed."""
+    """An update does not fit in budget_mb, whatever is evicted. Nothing was changed."""
 
 
 class NotStoredError(KeepsakeError, LookupError):
     """The keyframe that was asked for is not in the memory."""
+
+
+class SnapshotError(InputError):
+    """A snapshot is damaged, too new, or of another map. Nothing was changed."""
 
 
 class UnreachableError(KeepsakeError, TimeoutError):

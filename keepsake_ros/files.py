@@ -16,12 +16,18 @@ def cache_folder() -> Path:
 def written_whole(path: Path) -> Iterator[BinaryIO]:
     """The path gets the file only once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = path.with_name(f".{path.name[:200]}.{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        # Without this, a power cut can undo the renaming.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
     finally:
         partial.unlink(missing_ok=True)

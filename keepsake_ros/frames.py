@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from keepsake_ros import limits
-from keepsake_ros.arrays import ArrayLike, as_floats, as_integers, as_tensor
+from keepsake_ros.arrays import DTYPES, ArrayLike, as_floats, as_integers, as_tensor
 from keepsake_ros.errors import InputError
 from keepsake_ros.geometry import Floats, checked_poses
 from keepsake_ros.intrinsics import Intrinsics, intrinsics_rows
@@ -31,6 +31,7 @@ class Frames:
     generations: list[int]
     images: list[torch.Tensor] | None
     tensors: dict[str, list[torch.Tensor | None]]
+    mounts: Floats | None
 
     @classmethod
     def checked(
@@ -43,6 +44,7 @@ class Frames:
         generations: ArrayLike | None = None,
         tensors: NamedTensors | None = None,
         fov_deg: float | None = None,
+        mounts: ArrayLike | None = None,
     ) -> "Frames":
         matrices = checked_poses(as_floats(poses, "poses"), limits.MAX_FRAMES_PER_UPDATE)
         count = len(matrices)
@@ -54,7 +56,19 @@ class Frames:
         steps = _checked_generations(origin, generations, count)
         rows = intrinsics_rows(cameras, count, sizes, fov_deg)
         named = {} if tensors is None else _checked_tensors(tensors, count)
-        return cls(matrices, rows, times, steps, pixels, named)
+        if mounts is not None:
+            mounts = checked_poses(as_floats(mounts, "mounts"), limits.MAX_FRAMES_PER_UPDATE)
+            _require_count(mounts, count, "mounts")
+        return cls(matrices, rows, times, steps, pixels, named, mounts)
+
+    @property
+    def sizes(self) -> list[int]:
+        """The bytes of each frame's image and tensors."""
+        columns = [*self.tensors.values(), *([self.images] if self.images else [])]
+        rows = zip(*columns, strict=True)
+        return [sum(t.nbytes for t in row if t is not None) for row in rows] or [0] * len(
+            self.poses
+        )
 
     def sharpness(self, given: ArrayLike | None) -> Callable[[], Floats]:
         """Checks given values now, and leaves measuring until it is asked for."""
@@ -80,6 +94,7 @@ class Frames:
             Intrinsics.from_row(self.intrinsics[index]),
             None if self.images is None else own(self.images[index]),
             {n: own(t) for n, each in self.tensors.items() if (t := each[index]) is not None},
+            None if self.mounts is None else self.mounts[index].copy(),
         )
 
 
@@ -167,6 +182,10 @@ def _checked_tensors(tensors: Any, count: int) -> dict[str, list[torch.Tensor | 
     for name, values in tensors.items():
         _require_count(values, count, f"entries in tensor {name!r}")
         named[name] = [None if v is None else as_tensor(v, f"tensor {name!r}") for v in values]
+        for kind in {
+            str(t.dtype).removeprefix("torch.") for t in named[name] if t is not None
+        } - set(DTYPES):
+            raise InputError(f"tensor {name!r} is {kind}, not one of: {' '.join(DTYPES)}")
     for index, row in enumerate(zip(*named.values(), strict=True)):
         if sum(t.nbytes for t in row if t is not None) > limits.MAX_TENSOR_BYTES_PER_FRAME:
             raise InputError(

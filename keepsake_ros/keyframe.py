@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -24,12 +25,14 @@ class Keyframe:
     intrinsics: Intrinsics
     image: torch.Tensor | None
     tensors: Mapping[str, torch.Tensor]
+    # The camera's pose in the frame that corrected trajectories track.
+    mount: Floats | None = None
 
     @property
     def origin(self) -> Origin:
         return "generated" if self.generation else "observed"
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         pixels = 0 if self.image is None else self.image.nbytes
         return pixels + sum(tensor.nbytes for tensor in self.tensors.values())

@@ -7,9 +7,10 @@ import numpy as np
 from mcap.writer import Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from keepsake_ros.change import Change
 from keepsake_ros.intake.messages import SECOND
 from keepsake_ros.keyframe import Keyframe
-from keepsake_ros.memory import Change, Memory
+from keepsake_ros.memory import Memory
 from keepsake_ros.ros.interfaces import share_folder
 from keepsake_ros.rotations import quaternion_of
 
@@ -52,6 +53,7 @@ class McapLog:
             **shared,
             budget=memory.settings.budget,
             keyframes=retained,
+            pinned=np.array(memory.pinned, np.int64),
         )
         self._write(
             "/keepsake/keyframe_poses", stamp_ns, header=header, poses=[k.pose for k in retained]

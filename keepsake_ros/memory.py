@@ -1,63 +1,63 @@
 """The memory: frames go in, a fixed budget of keyframes stays, and poses retrieve them."""
 
 import threading
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
-import torch
 
-from keepsake_ros.arrays import ArrayLike
-from keepsake_ros.bank import Bank
+from keepsake_ros import edits
+from keepsake_ros.arrays import ArrayLike, as_floats, as_integers
+from keepsake_ros.bank import Bank, new_instance
+from keepsake_ros.change import Change
+from keepsake_ros.curation import Curator, Why
 from keepsake_ros.device import choose_device, finish_work, full_precision, uploaded
 from keepsake_ros.encoder import Encoder
-from keepsake_ros.errors import InputError, MemoryFullError
+from keepsake_ros.errors import InputError
 from keepsake_ros.frames import Frames, NamedTensors, PerFrame, checked_images, unit_features
+from keepsake_ros.geometry import Floats, checked_poses
 from keepsake_ros.keyframe import Keyframe, Origin
-from keepsake_ros.policies import POLICIES, Pool
-from keepsake_ros.policies.shares import select_with_share
+from keepsake_ros.limits import MAX_PATH_POSES
+from keepsake_ros.restoring import is_encoded_otherwise, reencoded, restored_bank
 from keepsake_ros.retrieval import check_k, retrieve
 from keepsake_ros.retrieval.by_image import retrieve_by_features
 from keepsake_ros.retrieval.hits import Hits
 from keepsake_ros.settings import MemorySettings
+from keepsake_ros.snapshot import Snapshot, read_snapshot, write_snapshot
 
-
-@dataclass(frozen=True)
-class Change:
-    """`ids` has one id per frame given. A frame rejected at once is only there."""
-
-    ids: list[int]
-    admitted: list[int]
-    evicted: list[int]
-    version: int
-    _pool_ids: list[int] = field(repr=False, compare=False)
-    _why: Callable[[int], str] = field(repr=False, compare=False)
-
-    def why(self, id: int) -> str:
-        """The policy's reason for evicting or rejecting a frame in this update."""
-        if id not in self.evicted and (id not in self.ids or id in self.admitted):
-            raise InputError(f"this update did not evict or reject frame {id}")
-        return self._why(self._pool_ids.index(id))
+_ON_THE_PATH = np.eye(4)
 
 
 class Memory:
-    """Updates take turns. Queries from other threads never wait for them."""
+    """Changes take turns, and one that raises leaves no trace. Queries never wait for them."""
+
+    # The share of budget_mb that is the keyframes'.
+    keyframe_share = 1.0
 
     def __init__(self, settings: MemorySettings | None = None, **overrides: object) -> None:
         if settings is not None and not isinstance(settings, MemorySettings):
             raise InputError("give settings by name, as in Memory(budget=32), or as a Settings")
         self.settings = (settings or MemorySettings()).replace(**overrides)
         self.device = choose_device(self.settings.device)
-        self.instance = uuid.uuid4().hex
+        self.world_frame: str = getattr(self.settings, "world_frame", "map").lstrip("/")
         self.bank = Bank.empty(self.device)
-        self._policy = POLICIES[self.settings.policy](self.settings)
         self.encoder: Encoder | None = None
+        self._curator = self._curator_for(self.settings)
         self._updating = threading.RLock()
+
+    @property
+    def instance(self) -> str:
+        """Ids are unique within it. It changes when a snapshot is restored."""
+        return self.bank.instance
 
     @property
     def ids(self) -> list[int]:
         return [keyframe.id for keyframe in self]
+
+    @property
+    def pinned(self) -> list[int]:
+        return sorted(self.bank.pinned)
 
     def __len__(self) -> int:
         return len(self.bank.keyframes)
@@ -75,7 +75,12 @@ class Memory:
         """Loads the encoder now, not at the first image. None when running on poses alone."""
         with self._updating:
             if self.encoder is None and self.settings.encoder != "none":
-                self.encoder = Encoder(self.settings, self.device)
+                encoder = Encoder(self.settings, self.device)
+                # A snapshot's model may have had the same name and other weights.
+                if self.bank.encoder not in (None, encoder.identity):
+                    with full_precision(self.device):
+                        self._commit(*self._curator.trimmed(reencoded(self.bank, encoder)))
+                self.encoder = encoder
             return self.encoder
 
     def update(
@@ -90,19 +95,24 @@ class Memory:
         generations: ArrayLike | None = None,
         tensors: NamedTensors | None = None,
         sharpness: ArrayLike | None = None,
+        mounts: ArrayLike | None = None,
     ) -> Change:
-        """Considers all the frames as one update. If it raises, the memory is as it was."""
+        """Considers all the frames as one update."""
+        fov_deg = self.settings.fov_deg
         frames = Frames.checked(
-            poses, images, intrinsics, stamps, origin, generations, tensors, self.settings.fov_deg
+            poses, images, intrinsics, stamps, origin, generations, tensors, fov_deg, mounts
         )
-        measure = frames.sharpness(sharpness)
+        measure, count = frames.sharpness(sharpness), len(frames.poses)
         with self._updating, full_precision(self.device):
-            if features is None and frames.images and (encoder := self.load_encoder()):
+            encoder = self.load_encoder() if features is None and frames.images else None
+            bank = self.bank
+            if encoder and frames.images:
                 # Keyframes are then copied on the device, so that no image crosses twice.
                 frames = replace(frames, images=(pixels := uploaded(frames.images, self.device)))
-                features = encoder(pixels)
-            pool = self._with_new(self._pool(), frames, features)
-            return self._keep(pool._replace(stamps=frames.stamps, sharpness=measure), frames)
+                features, bank = encoder(pixels), replace(bank, encoder=encoder.identity)
+            unit = None if features is None else unit_features(features, count, self.device)
+            ids = range(bank.next_id, bank.next_id + count)
+            return self._commit(*self._curator.with_frames(bank, frames, unit, measure), ids)
 
     def retrieve(
         self,
@@ -143,78 +153,121 @@ class Memory:
         """A copy for a rollout. It shares the keyframes of now, and never changes this memory."""
         return Branch(self, self.settings.budget if budget is None else budget)
 
-    def _pool(self) -> Pool:
-        bank = self.bank
-        return Pool(
-            self.ids,
-            bank.poses,
-            bank.features,
-            self.settings.budget,
-            [keyframe.generation for keyframe in bank.keyframes],
-            len(bank.keyframes),
-            bank.policy_state,
-        )
+    def pin(self, ids: Iterable[int]) -> Change:
+        """No policy evicts these. They count towards the budget."""
+        with self._updating:
+            return self._commit(replace(self.bank, pinned=self.bank.pinned | self._stored(ids)))
 
-    def _with_new(self, pool: Pool, frames: Frames, features: ArrayLike | None) -> Pool:
-        count, first, old = len(frames.poses), self.bank.next_id, pool.features
-        new = None if features is None else unit_features(features, count, self.device)
-        if pool.ids and _describe(old) != _describe(new):
-            raise InputError(
-                f"the stored keyframes have {_describe(old)}, but these frames have "
-                f"{_describe(new)}: one memory takes one kind"
+    def unpin(self, ids: Iterable[int]) -> Change:
+        with self._updating:
+            return self._commit(replace(self.bank, pinned=self.bank.pinned - self._stored(ids)))
+
+    def forget(self, ids: Iterable[int]) -> Change:
+        """Pinned ones too."""
+        with self._updating:
+            gone = np.isin(self.bank.ids, list(self._stored(ids)))
+            return self._commit(edits.without(self.bank, gone))
+
+    def forget_between(self, start_ns: int, end_ns: int) -> Change:
+        """Everything stamped in that time, both ends included."""
+        start_ns, end_ns = as_integers([start_ns, end_ns], "the start and the end (ns)").tolist()
+        if end_ns < start_ns:
+            raise InputError(f"the end, {end_ns} ns, is before the start, {start_ns} ns")
+        with self._updating, full_precision(self.device):
+            bank = edits.without_period(self.bank, self._curator.policy, start_ns, end_ns)
+            return self._commit(self._curator.trimmed(bank)[0])
+
+    def reset(self) -> Change:
+        """Forgets everything. Ids go on from where they were."""
+        with self._updating:
+            return self._commit(edits.without(self.bank, np.ones(len(self), bool)))
+
+    def set_budget(self, budget: int | None = None, budget_mb: float | None = None) -> Change:
+        """The policy evicts at once what no longer fits."""
+        given = {"budget": budget, "budget_mb": budget_mb}
+        with self._updating, full_precision(self.device):
+            settings = self.settings.replace(**{n: v for n, v in given.items() if v is not None})
+            curator = self._curator_for(settings)
+            change = self._commit(*curator.trimmed(self.bank))
+            self.settings, self._curator = settings, curator
+            return change
+
+    def correct(
+        self, stamps: ArrayLike, poses: ArrayLike, mount: Floats | None = _ON_THE_PATH
+    ) -> Change:
+        """Moves keyframes onto a corrected trajectory, after a loop closure.
+
+        `mount` is the camera's pose in the frame that it tracks, for frames that came without one.
+        """
+        times = as_integers(stamps, "stamps (ns)")
+        path = checked_poses(as_floats(poses, "poses"), MAX_PATH_POSES)
+        mount = None if mount is None else checked_poses(as_floats(mount, "mount"), 1)[0]
+        with self._updating:
+            return self._commit(
+                edits.corrected(self.bank, self._curator.policy, times, path, mount)
             )
-        return pool._replace(
-            ids=[*pool.ids, *range(first, first + count)],
-            poses=torch.cat([pool.poses, torch.from_numpy(frames.poses).to(self.device)]),
-            features=new if old is None or new is None else torch.cat([old, new]),
-            generations=[*pool.generations, *frames.generations],
-        )
 
-    def _keep(self, pool: Pool, frames: Frames | None = None) -> Change:
-        """Makes the policy's choice from the pool the next bank."""
-        old, stored = self.bank, pool.stored
-        share = self.settings.observed_share
-        rows, why, state, trust = select_with_share(self._policy, pool, share)
-        keyframes = tuple(
-            frames.keyframe(row - stored, pool.ids[row], self.device)
-            if frames and row >= stored
-            else old.keyframes[row]
-            for row in rows
-        )
-        index = torch.from_numpy(np.array(rows)).to(self.device)
-        features = None if pool.features is None else pool.features.index_select(0, index)
-        poses, ids = pool.poses.index_select(0, index), pool.ids[stored:]
-        bank = Bank(
-            old.version + 1, old.next_id + len(ids), keyframes, poses, features, state, trust
-        )
-        if self.settings.policy == "unbounded":
-            self._check_room(bank)
+    def save(self, path: str | Path) -> None:
+        """Atomic. It does not hold up updates or queries."""
+        bank = self.bank
+        arrays = self._curator.policy.arrays_of(bank.policy_state)
+        write_snapshot(Path(path), Snapshot(self.settings, self.world_frame, bank, arrays))
+
+    @staticmethod
+    def load(path: str | Path, **overrides: object) -> "Memory":
+        """With the settings that it was saved with, apart from the overrides."""
+        snapshot = read_snapshot(Path(path))
+        memory = Memory(snapshot.settings, **overrides)
+        memory.world_frame = snapshot.world_frame
+        memory._restore(snapshot, Path(path))
+        return memory
+
+    def restore(self, path: str | Path) -> Change:
+        """Replaces the keyframes with a snapshot's, and keeps this memory's settings."""
+        return self._restore(read_snapshot(Path(path)), Path(path))
+
+    def _restore(self, snapshot: Snapshot, path: Path) -> Change:
+        with self._updating, full_precision(self.device):
+            bank = restored_bank(
+                snapshot, path, self.world_frame, self._curator.policy, self.device
+            )
+            stale = self.encoder and bank.encoder not in (None, self.encoder.identity)
+            if stale or is_encoded_otherwise(snapshot, self.settings):
+                bank = reencoded(bank, self.load_encoder())
+            bank, _ = self._curator.trimmed(bank)
+            old = self.bank
+            finish_work(self.device)
+            self.bank = replace(bank, next_id=max(bank.next_id, old.next_id))
+            return Change([], self.ids, [], bank.version, str)
+
+    def _curator_for(self, settings: MemorySettings) -> Curator:
+        return Curator(settings, settings.budget_mb * 1e6 * self.keyframe_share)
+
+    def _stored(self, ids: Iterable[int]) -> frozenset[int]:
+        return frozenset(self.bank[id].id for id in as_integers(ids, "ids").tolist())
+
+    def _commit(
+        self, bank: Bank, why: Why = lambda id: "it was forgotten", ids: Sequence[int] = ()
+    ) -> Change:
+        old, bank = self.bank, replace(bank, version=self.bank.version + 1)
         finish_work(self.device)
         self.bank = bank
-        kept = {keyframe.id for keyframe in keyframes}
-        evicted = [id for id in pool.ids[:stored] if id not in kept]
-        return Change(ids, [id for id in ids if id in kept], evicted, bank.version, pool.ids, why)
-
-    def _check_room(self, bank: Bank) -> None:
-        if bank.nbytes > self.settings.unbounded_limit_mb * 1e6:
-            raise MemoryFullError(
-                f"the unbounded memory is full with {len(self)} keyframes: raise "
-                f"unbounded_limit_mb from {self.settings.unbounded_limit_mb:g}, or change policy"
-            )
+        return Change.between(old, bank, ids, why)
 
 
 class Branch(Memory):
     """Its new ids mean nothing to its parent. A `with` block discards it at the end."""
 
     def __init__(self, parent: Memory, budget: int) -> None:
+        self.keyframe_share = parent.keyframe_share
         super().__init__(parent.settings, budget=budget)
         self._parent: Memory | None = parent
-        self.bank = parent.bank
+        self.world_frame = parent.world_frame
+        self.bank = replace(parent.bank, instance=new_instance())
         if self.settings.policy == "unbounded" and budget != parent.settings.budget:
             raise InputError("the unbounded policy has no budget, so its branches take none")
-        if len(self) > self.settings.budget and self.settings.policy != "unbounded":
-            with full_precision(self.device):
-                self._keep(self._pool())
+        with full_precision(self.device):
+            self.bank, _ = self._curator.trimmed(self.bank)
 
     def load_encoder(self) -> Encoder | None:
         if self.encoder is None and self._parent is not None:
@@ -226,17 +279,13 @@ class Branch(Memory):
         self._parent = None
         self.bank = Bank.empty(self.device)
 
-    def _keep(self, pool: Pool, frames: Frames | None = None) -> Change:
+    def _commit(self, bank: Bank, why: Why = str, ids: Sequence[int] = ()) -> Change:
         if self._parent is None:
             raise InputError("this branch has been discarded")
-        return super()._keep(pool, frames)
+        return super()._commit(bank, why, ids)
 
     def __enter__(self) -> "Branch":
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.discard()
-
-
-def _describe(features: torch.Tensor | None) -> str:
-    return "poses alone" if features is None else f"features of length {features.shape[1]}"

@@ -8,10 +8,14 @@ from tqdm import tqdm
 from keepsake_ros.errors import InputError
 from keepsake_ros.intake.camera import CameraIntake
 from keepsake_ros.intake.chunker import PosedFrame
+from keepsake_ros.intake.corrections import correction_from
 from keepsake_ros.intake.ledger import Ledger
 from keepsake_ros.intake.messages import CameraImage, Message, Transform
 from keepsake_ros.intake.poses import PoseSource
-from keepsake_ros.settings import CameraSettings
+from keepsake_ros.intake.queues import queue_bytes
+from keepsake_ros.intrinsics import Intrinsics
+from keepsake_ros.memory import Memory
+from keepsake_ros.settings import ReplaySettings
 from keepsake_ros.sources import Recording
 
 
@@ -23,8 +27,12 @@ class Account(NamedTuple):
 
 
 def replay(
-    recording: Recording, settings: CameraSettings, on_chunk: Callable[[list[PosedFrame]], Any]
+    recording: Recording,
+    settings: ReplaySettings,
+    on_chunk: Callable[[list[PosedFrame]], Any],
+    memory: Memory | None = None,
 ) -> Account:
+    """Corrected paths and resets apply to `memory`, if there is one."""
     faults: dict[str, str] = {}
 
     def report(kind: str, cause: str) -> None:
@@ -33,17 +41,23 @@ def replay(
     ledger = Ledger(report)
     poses = PoseSource(settings.replace(world_frame=recording.world_frame, camera_frame=""))
     camera = CameraIntake(poses, ledger, on_chunk)
+    camera.most_bytes = queue_bytes(settings) / 2
+    if memory is not None:
+        camera.on_reset = memory.reset
     for message in with_progress(recording):
         if isinstance(message, Transform):
-            try:
-                poses.history.add(message)
-            except InputError as error:
-                report("bad_pose", str(error))
+            poses.add_transform(message, report)
             camera.poll()
         elif isinstance(message, CameraImage):
             camera.add_image(message)
-        else:
+        elif isinstance(message, Intrinsics):
             camera.add_calibration(message)
+        elif memory is not None and (correct := correction_from(message.message, poses, report)):
+            camera.flush(await_poses=True)
+            try:
+                correct(memory)
+            except InputError as error:
+                report("path", str(error))
     camera.flush()
     if ledger.received == ledger.dropped.total():
         causes = "; ".join([*faults.values(), *recording.notes])

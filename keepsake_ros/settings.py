@@ -31,6 +31,10 @@ class MemorySettings(Schema):
     """The memory"""
 
     budget: int = number(32, 1, MAX_BUDGET, "The most keyframes that are kept.")
+    budget_mb: float = number(
+        4000.0, 0.001, 1e7, "The most megabytes. A node keeps a quarter of them for its queues."
+    )
+    map_id: str = option("", "Names the world frame's origin. A snapshot loads only on a match.")
     policy: Literal[MainPolicy, Ablation] = option(
         "keepsake_plus", "What decides which keyframes stay."
     )
@@ -56,9 +60,6 @@ class MemorySettings(Schema):
     )
     threshold_distance: float = number(0.5, 0, 1e6, "threshold: metres that make a view new.")
     threshold_angle_deg: float = number(20.0, 0, 180, "threshold: degrees that make a view new.")
-    unbounded_limit_mb: float = number(
-        2000.0, 0.001, 1e7, "unbounded: the megabytes at which it takes no more frames."
-    )
 
     encoder: str = option(
         "facebook/dinov2-small", "A DINOv2 model's hub name or folder, or none for poses alone."
@@ -104,6 +105,13 @@ class CameraSettings(Schema):
         1.0, 0.001, 3600, "The longest gap between poses to interpolate across, in seconds."
     )
 
+    path_frame: str = option(
+        "", "The frame that corrected_path tracks, such as base_link. Empty: no corrections."
+    )
+    on_clock_jump: Literal["keep", "reset"] = option(
+        "keep", "What becomes of the keyframes when the clock jumps back."
+    )
+
     gate: bool = option(True, "Skip camera frames that add nothing.")
     gate_distance: float = number(0.1, 0, 1e6, "Metres of travel that make a frame new.")
     gate_angle_deg: float = number(8.0, 0, 180, "Degrees of rotation that make a frame new.")
@@ -132,6 +140,12 @@ class NodeSettings(Schema):
 
     autostart: bool = option(True, "Configure and activate without a lifecycle manager.")
     use_camera: bool = option(True, "Subscribe to a camera. Generator input is always on.")
+    more_images: str = option("", "Further cameras' image topics, as a list or with commas.")
+    query_only: bool = option(
+        False, "Answer queries, but take no frames or edits, and save nothing."
+    )
+    snapshot_folder: str = option("", "Where to save and resume. Empty: nowhere.")
+    snapshot_period: float = number(30.0, 0.1, 1e6, "Seconds between saves, if anything changed.")
     pose_source: Literal["tf", "topic"] = option("tf", "Take poses from tf or the pose topic.")
     stall_timeout: float = number(
         1.0, 0.05, 3600, "Seconds without an image after which the open chunk closes."
@@ -191,6 +205,8 @@ def _parameters_in(document: object) -> dict[str, object]:
         for key, value in sections[name].items():
             if key == "use_sim_time":
                 continue
+            if key == "more_images" and isinstance(value, list):
+                value = ",".join(map(str, value))
             if name.endswith("keepsake") or is_meant_for_us(str(key)):
                 values[key] = value
             else:

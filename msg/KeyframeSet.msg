@@ -6,3 +6,4 @@ string instance
 uint64 version
 uint32 budget
 Keyframe[] keyframes
+int64[] pinned

@@ -8,15 +8,22 @@ import uuid
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
 from support import random_images
+from tf2_msgs.msg import TFMessage
 
+from keepsake_ros.intake.messages import SECOND, Transform
 from keepsake_ros.msg import Frame, FrameChunk, Query
 from keepsake_ros.ros import qos
-from keepsake_ros.ros.convert import image_message, pose_message
+from keepsake_ros.ros.convert import image_message, pose_message, time_message
+from keepsake_ros.ros.player import transform_message
 from keepsake_ros.srv import AddFrames, GetKeyframes, Retrieve
 
 PATIENCE = 60
+UPRIGHT = (0.0, 0.0, 0.0, 1.0)
+PIXELS = random_images(1)[0]
 
 
 class Graph:
@@ -48,9 +55,10 @@ class Graph:
         self.process = self._spawn([*command, *self.arguments, *extra], given, env)
         return self
 
-    def launch(self, executable, **parameters):
-        """Another of our nodes, which shares the log."""
-        self._others.append(self._spawn([executable, *self.arguments], parameters))
+    def launch(self, *command, remap=(), **parameters):
+        """Another process, which shares the log. The first remapping of a name wins."""
+        first = ["--ros-args", *(part for rule in remap for part in ("-r", rule))]
+        self._others.append(self._spawn([*map(str, command), *first, *self.arguments], parameters))
         return self._others[-1]
 
     def _spawn(self, command, parameters, env=None):
@@ -100,7 +108,7 @@ class Graph:
         self.wait(is_heard)
         self.readings()
 
-    def request(self, service, name, **fields):
+    def request(self, service, name, /, **fields):
         if name not in self._clients:
             self._clients[name] = self.node.create_client(
                 service, f"keepsake/{name}", qos_profile=qos.REQUESTS
@@ -152,3 +160,17 @@ def chunk_of(poses, images=None, **fields):
     return FrameChunk(
         frames=[Frame(pose=pose_message(p), image=image_message(i), **fields) for p, i in pairs]
     )
+
+
+def tf(seconds, x, parent="map", child="camera"):
+    transform = Transform(round(seconds * SECOND), parent, child, (float(x), 0.0, 0.0), UPRIGHT)
+    return TFMessage(transforms=[transform_message(transform)])
+
+
+def image(seconds, pixels=PIXELS, frame="camera"):
+    return image_message(pixels, time_message(round(seconds * SECOND)), frame)
+
+
+def set_parameter(graph, name, value):
+    parameters = [Parameter(name, value=value).to_parameter_msg()]
+    return graph.call(SetParameters, "set_parameters", parameters=parameters).results[0]

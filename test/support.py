@@ -52,3 +52,33 @@ def features_along(poses, depth):
     # Random Fourier features, whose cosines fall as exp(-2 x) with the distance x.
     waves = 2 * random.normal(size=(12, 512)) / np.abs(random.normal(size=512))
     return np.c_[np.cos(places @ waves), np.sin(places @ waves)]
+
+
+def feed(memory, seed, count=7, **more):
+    """Frames with something of everything, stamped 100 ns apart from 1000 times the seed."""
+    random = np.random.default_rng(seed)
+    frames = {
+        "features": random.normal(size=(count, 6)) + 1,
+        "stamps": 1000 * seed + 100 * np.arange(count),
+        "origin": random.choice(["observed", "generated"], count).tolist(),
+        "tensors": {"depth": random.uniform(1, 3, (count, 3, 4)).astype(np.float16)},
+    }
+    images = random_images(count, seed, 16, 16)
+    return memory.update(random_poses(count, seed, spread=0.5), images, **frames | more)
+
+
+def contents(memory):
+    return [
+        (
+            (k.id, k.stamp_ns, k.generation, k.intrinsics, k.pose.tolist(), k.id in memory.pinned),
+            k.image is None or k.image.tolist(),
+            {name: (tensor.dtype, tensor.tolist()) for name, tensor in k.tensors.items()},
+        )
+        for k in memory
+    ]
+
+
+def resident_mb(pid):
+    return (
+        int(Path(f"/proc/{pid}/status").read_text().partition("VmRSS:")[2].split()[0]) * 1024 / 1e6
+    )

@@ -68,7 +68,7 @@ def test_fifo_and_unbounded():
 
 
 def test_unbounded_stops_at_its_byte_limit():
-    memory = Memory(policy="unbounded", encoder="none", unbounded_limit_mb=0.01)
+    memory = Memory(policy="unbounded", encoder="none", budget_mb=0.01)
     memory.update(random_poses(3), random_images(3))
     with pytest.raises(MemoryFullError, match="full with 3 keyframes"):
         memory.update(random_poses(3), random_images(3))
@@ -109,7 +109,7 @@ def test_kcenter_follows_the_method(seed, with_features):
 def test_kcenters_archive_is_bounded_and_even(monkeypatch):
     monkeypatch.setattr(kcenter, "ARCHIVE_LIMIT", 10)
     memory = run("kcenter", np.array([camera(x=index) for index in range(150)]), 7, budget=4)
-    assert memory.bank.policy_state.poses[:, 0, 3].tolist() == list(range(0, 150, 16))
+    assert memory.bank.policy_state.views.poses[:, 0, 3].tolist() == list(range(0, 150, 16))
 
 
 @given(seed=st.integers(0, 1000), geometry=st.sampled_from(["worldmem", "memcam"]))

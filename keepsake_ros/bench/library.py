@@ -82,7 +82,7 @@ def queries(bench: Bench) -> Iterator[Figure]:
     bank, stored = memory.bank, memory.bank.host_poses
 
     def first_query() -> None:
-        memory.bank = replace(bank, rules={})
+        memory.bank = replace(bank)
         memory.retrieve(targets[:1], rule="frustum")
 
     plain = partial(reference.memcam_best, targets[:1], stored)

@@ -6,7 +6,7 @@ import sys
 from contextlib import redirect_stdout
 from typing import NoReturn
 
-from keepsake_ros.cli import bench, demo, evaluate, play, replay, settings, simulate
+from keepsake_ros.cli import bench, demo, evaluate, inspect, play, replay, settings, simulate
 from keepsake_ros.cli.guard import guarded
 from keepsake_ros.schema import nearest_name
 
@@ -16,6 +16,7 @@ _COMMANDS = {
     "evaluate": evaluate,
     "simulate": simulate,
     "play": play,
+    "inspect": inspect,
     "bench": bench,
     "settings": settings,
 }

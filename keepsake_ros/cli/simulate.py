@@ -63,6 +63,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     from keepsake_ros.device import choose_device, limit_threads, usable_cores
     from keepsake_ros.encoder import Encoder
     from keepsake_ros.generation.loading import load_generator
+    from keepsake_ros.intake.queues import QueuedMemory
     from keepsake_ros.simulation.loop import run_in_process
     from keepsake_ros.simulation.paths import ROUND_TRIPS
     from keepsake_ros.simulation.quality import Lpips
@@ -76,8 +77,9 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     with Simulator(world) as simulator:
         # Each keyframe has three bytes of colour and two of depth a pixel.
         needed_mb = len(simulator.poses) * (5 * world.width * world.height + 128) / 1e6
-        if "unbounded" in policies and needed_mb > settings.unbounded_limit_mb:
-            advice = f"unbounded needs --unbounded-limit-mb {needed_mb + 1:.0f} on this path"
+        needed_mb /= QueuedMemory.keyframe_share if arguments.ros else 1
+        if "unbounded" in policies and needed_mb > settings.budget_mb:
+            advice = f"unbounded needs --budget-mb {needed_mb + 1:.0f} on this path"
             if "unbounded" in (settings.policy, *(arguments.compare or ())):
                 raise InputError(advice)
             print_notes([f"{advice}, so it is left out"])

@@ -48,7 +48,7 @@ def source_options(arguments: argparse.Namespace, settings: Settings) -> "Source
     camera = arguments.intrinsics
     if camera and not (all(map(math.isfinite, camera)) and min(camera[:2]) >= 1):
         raise InputError("--intrinsics should be in pixels, with focal lengths of at least 1")
-    values = {field.name: getattr(arguments, field.name) for field in fields(SourceOptions)}
+    values = {field.name: getattr(arguments, field.name, None) for field in fields(SourceOptions)}
     for name in ("world_frame", "camera_frame", "pose_frame"):
         chosen = name in settings.given
         values[name] = (chosen and frame_name(getattr(settings, name))) or None

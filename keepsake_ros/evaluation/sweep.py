@@ -64,7 +64,7 @@ def sweep(path: Path, plan: Plan, *, detailed: bool) -> dict[str, Any]:
         values = plan.settings.values(MemorySettings.fields)
         # No pixels are stored here, and the budget means nothing to the unbounded policy.
         values |= {"policy": policy, "budget": 1 if policy == "unbounded" else budget}
-        settings = MemorySettings.parse(values | {"unbounded_limit_mb": 1e7})
+        settings = MemorySettings.parse(values | {"budget_mb": 1e7})
         result = cached(
             lambda: run_trial(
                 track, features(uses_extremes(settings)), judge, earlier(), settings, plan.rules

@@ -7,6 +7,7 @@ import torch
 from transforms3d.euler import euler2mat
 
 from keepsake_ros.arrays import ArrayLike, as_floats
+from keepsake_ros.change import Change
 from keepsake_ros.device import full_precision
 from keepsake_ros.errors import InputError
 from keepsake_ros.frames import unit_features
@@ -14,7 +15,7 @@ from keepsake_ros.geometry import Floats
 from keepsake_ros.hosts import as_rgb, checked_video, preset
 from keepsake_ros.keyframe import Origin
 from keepsake_ros.limits import MAX_POSITION
-from keepsake_ros.memory import Change, Memory
+from keepsake_ros.memory import Memory
 
 POOLED_SIZE = 4
 # A camera that looks straight up or down would lose its yaw, which the host's test still reads.

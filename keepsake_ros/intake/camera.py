@@ -1,5 +1,6 @@
 """One camera's stream: check each image, pair it with a pose, gate it and chunk it."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
@@ -29,8 +30,17 @@ class CameraIntake:
     """Not thread-safe. Frames leave in the order in which they came."""
 
     def __init__(
-        self, poses: PoseSource, ledger: Ledger, emit: Callable[[list[PosedFrame]], None]
+        self,
+        poses: PoseSource,
+        ledger: Ledger,
+        emit: Callable[[list[PosedFrame]], None],
+        is_first: bool = True,
     ) -> None:
+        """The settings that name a camera are about the first."""
+        self._is_first = is_first
+        # Half is for images that wait for a pose, and half for the open chunk.
+        self.most_bytes = math.inf
+        self.on_reset: Callable[[], object] = lambda: None
         self._poses = poses
         self._ledger = ledger
         self._timeout_ns = poses.settings.pose_timeout * SECOND
@@ -38,12 +48,17 @@ class CameraIntake:
         self._gate = Gate(poses.settings)
         self._chunker = Chunker(poses.settings, emit)
         self._waiting: deque[_Waiting] = deque()
+        self._waiting_bytes = 0
         self._newest_ns: int | None = None
         self._said_uncalibrated = False
 
     @property
     def pending(self) -> int:
         return len(self._waiting) + len(self._chunker.frames)
+
+    @property
+    def nbytes(self) -> int:
+        return self._waiting_bytes + self._chunker.nbytes
 
     def add_calibration(self, camera: Intrinsics) -> None:
         self._calibrations.add(camera)
@@ -69,9 +84,17 @@ class CameraIntake:
             # Links that jumped before the camera did are near the new stamp, and stay.
             self._poses.history.forget_beyond((stamp_ns + newest_ns) // 2)
             jump = (newest_ns - stamp_ns) / SECOND
-            self._ledger.report("clock", f"the clock went back {jump:.3f} s; the keyframes stay")
+            resets = self._poses.settings.on_clock_jump == "reset"
+            outcome = "are forgotten" if resets else "stay"
+            self._ledger.report(
+                "clock", f"the clock went back {jump:.3f} s; the keyframes {outcome}"
+            )
+            if resets:
+                self._gate = Gate(self._poses.settings)
+                self.on_reset()
         self._newest_ns = stamp_ns
         self._waiting.append(_Waiting(stamp_ns, message.frame_id, image))
+        self._waiting_bytes += 3 * image.width * image.height
         self.poll()
 
     def poll(self) -> None:
@@ -86,7 +109,9 @@ class CameraIntake:
     def _drain(self, *, await_calibration: bool, await_poses: bool) -> None:
         while self._waiting:
             frame, now_ns = self._waiting[0], self._waiting[-1].stamp_ns
-            has_room = len(self._waiting) <= _MOST_WAITING
+            has_room = (
+                len(self._waiting) <= _MOST_WAITING and self._waiting_bytes <= self.most_bytes / 2
+            )
             if (
                 await_calibration
                 and has_room
@@ -94,9 +119,9 @@ class CameraIntake:
             ):
                 return
             patient = await_poses and has_room and now_ns - frame.stamp_ns <= self._timeout_ns
-            pose = None
+            located = None
             try:
-                pose = self._poses.camera_pose(frame.frame_id, frame.stamp_ns)
+                located = self._poses.locate(frame.frame_id, frame.stamp_ns, self._is_first)
             except TransformError as error:
                 if error.may_arrive and patient:
                     return
@@ -105,11 +130,12 @@ class CameraIntake:
             except InputError as error:
                 self._ledger.drop("bad_pose", error)
             self._waiting.popleft()
+            self._waiting_bytes -= 3 * frame.image.width * frame.image.height
             self._chunker.advance(frame.stamp_ns)
-            if pose is not None:
-                self._offer(frame, pose)
+            if located is not None:
+                self._offer(frame, *located)
 
-    def _offer(self, frame: _Waiting, pose: Floats) -> None:
+    def _offer(self, frame: _Waiting, pose: Floats, mount: Floats | None) -> None:
         try:
             outcome = self._gate.screen(frame.stamp_ns, pose, frame.image)
         except InputError as error:
@@ -124,4 +150,6 @@ class CameraIntake:
             self._ledger.report(
                 "intrinsics", "the camera has no usable intrinsics: fov_deg applies"
             )
-        self._chunker.add(PosedFrame(frame.stamp_ns, pose, camera, outcome))
+        self._chunker.add(
+            PosedFrame(frame.stamp_ns, pose, camera, outcome, mount), self.most_bytes / 2
+        )

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from keepsake_ros.change import Change
 from keepsake_ros.geometry import Floats
 from keepsake_ros.intake.messages import SECOND, Pixels
 from keepsake_ros.intrinsics import Intrinsics
-from keepsake_ros.memory import Change, Memory
+from keepsake_ros.memory import Memory
 from keepsake_ros.settings import CameraSettings
 
 # Bounds a chunk whose stamps barely advance.
@@ -19,6 +20,8 @@ class PosedFrame(NamedTuple):
     pose: Floats
     intrinsics: Intrinsics
     pixels: Pixels
+    # The camera's pose in path_frame, if that is set.
+    mount: Floats | None = None
 
 
 class Chunker:
@@ -26,7 +29,7 @@ class Chunker:
         self._most = settings.chunk or _MOST_FRAMES_PER_SPAN
         self._span_ns = math.inf if settings.chunk else round(settings.chunk_span * SECOND)
         self._emit = emit
-        self._last_ns = 0
+        self._last_ns = self.nbytes = 0
         self.frames: list[PosedFrame] = []
 
     def advance(self, stamp_ns: int) -> None:
@@ -35,19 +38,24 @@ class Chunker:
         if self.frames and (jumped_back or stamp_ns - self.frames[0].stamp_ns >= self._span_ns):
             self.close()
 
-    def add(self, frame: PosedFrame) -> None:
+    def add(self, frame: PosedFrame, most_bytes: float = math.inf) -> None:
         self.frames.append(frame)
-        if len(self.frames) >= self._most:
+        self.nbytes += frame.pixels.nbytes
+        if len(self.frames) >= self._most or self.nbytes + frame.pixels.nbytes > most_bytes:
             self.close()
 
     def close(self) -> None:
-        frames, self.frames = self.frames, []
+        frames, self.frames, self.nbytes = self.frames, [], 0
         if frames:
             self._emit(frames)
 
 
 def remember(memory: Memory, chunk: list[PosedFrame]) -> Change:
-    stamps, poses, intrinsics, images = zip(*chunk, strict=True)
+    stamps, poses, intrinsics, images, mounts = zip(*chunk, strict=True)
     return memory.update(
-        poses, images if images[0].size else None, intrinsics=intrinsics, stamps=stamps
+        poses,
+        images if images[0].size else None,
+        intrinsics=intrinsics,
+        stamps=stamps,
+        mounts=None if mounts[0] is None else mounts,
     )

@@ -16,6 +16,7 @@ Reason = Literal[
     "overload",
     "full",
     "inactive",
+    "paused",
     "failed",
 ]
 Report = Callable[[str, str], None]

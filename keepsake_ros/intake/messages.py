@@ -43,7 +43,12 @@ class CameraImage(NamedTuple):
     open: Callable[[], LazyImage]
 
 
-Message: TypeAlias = Transform | CameraImage | Intrinsics
+class CorrectedPath(NamedTuple):
+    # A nav_msgs/Path.
+    message: Any
+
+
+Message: TypeAlias = Transform | CameraImage | Intrinsics | CorrectedPath
 
 
 def nanoseconds(stamp: Any) -> int:

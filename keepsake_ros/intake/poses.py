@@ -1,13 +1,18 @@
 """Where the camera was, from tf or from a pose topic."""
 
-from keepsake_ros.errors import TransformError
-from keepsake_ros.geometry import OPTICAL_IN_BODY, Floats
+import math
+
+from keepsake_ros.errors import InputError, TransformError
+from keepsake_ros.geometry import OPTICAL_IN_BODY, Floats, angle_between
+from keepsake_ros.intake.ledger import Report
 from keepsake_ros.intake.messages import Transform, frame_name
 from keepsake_ros.intake.transforms import TransformHistory
+from keepsake_ros.rotations import pose_matrix
 from keepsake_ros.settings import CameraSettings
 
 # The pose topic moves a frame of its own, because the one that it tracks has a parent in tf.
 POSE_TOPIC_FRAME = "keepsake_tracked"
+_JUMP_METRES, _JUMP_DEGREES = 0.25, 5.0
 
 
 class PoseSource:
@@ -17,6 +22,7 @@ class PoseSource:
         self.history = TransformHistory(settings.max_pose_gap)
         # The frame that the pose topic tracks. Empty: the camera. None: poses come from tf.
         self._tracked: str | None = None
+        self._corrections: dict[str, Floats] = {}
 
     def expect_pose_topic(self) -> None:
         """Until its first message, images wait rather than take their pose from tf."""
@@ -26,19 +32,38 @@ class PoseSource:
         self._tracked = frame_name(self.settings.pose_frame) or pose.child
         self.history.add(pose._replace(parent=pose.parent or self.world, child=POSE_TOPIC_FRAME))
 
-    def camera_pose(self, frame_id: str, stamp_ns: int) -> Floats:
-        frame = frame_name(self.settings.camera_frame) or frame_id
+    def add_transform(self, transform: Transform, report: Report) -> None:
+        try:
+            self.history.add(transform)
+            # A localiser corrects map -> odom (REP 105), which otherwise hardly moves.
+            if transform.parent == self.world and "odom" in transform.child:
+                self._note_jump(transform, report)
+        except InputError as error:
+            report("bad_pose", str(error))
+
+    def locate(self, frame_id: str, stamp_ns: int, is_first: bool) -> tuple[Floats, Floats | None]:
+        """A camera's pose in the world, and in path_frame if that is set."""
+        settings, lookup = self.settings, self.history.lookup
+        frame = (is_first and frame_name(settings.camera_frame)) or frame_id
         if self._tracked != "" and frame in ("", self.world):
             raise TransformError(
                 f"the image's frame_id is {frame!r}, which names no camera: set camera_frame",
                 may_arrive=True,
             )
+        if self._tracked == "" and not is_first:
+            raise TransformError(
+                "with several cameras and a pose topic, set pose_frame", may_arrive=True
+            )
         if self._tracked is None:
-            pose = self.history.lookup(self.world, frame, stamp_ns)
+            pose = lookup(self.world, frame, stamp_ns)
         else:
-            pose = self.history.lookup(self.world, POSE_TOPIC_FRAME, stamp_ns)
-            pose = pose @ self.history.lookup(self._tracked or frame, frame, stamp_ns)
-        return pose @ OPTICAL_IN_BODY if self.settings.camera_axes == "body" else pose
+            pose = lookup(self.world, POSE_TOPIC_FRAME, stamp_ns)
+            pose = pose @ lookup(self._tracked or frame, frame, stamp_ns)
+        path_frame = frame_name(settings.path_frame)
+        mount = lookup(path_frame, frame, stamp_ns) if path_frame else None
+        if settings.camera_axes == "body":
+            return pose @ OPTICAL_IN_BODY, None if mount is None else mount @ OPTICAL_IN_BODY
+        return pose, mount
 
     def to_world(self, frame_id: str, stamp_ns: int) -> Floats | None:
         """The transform for poses given in a frame (at stamp 0, the latest), if one is needed."""
@@ -46,3 +71,18 @@ class PoseSource:
         if frame in ("", self.world):
             return None
         return self.history.lookup(self.world, frame, stamp_ns or None)
+
+    def _note_jump(self, transform: Transform, report: Report) -> None:
+        pose = pose_matrix(transform.position, transform.quaternion)
+        before = self._corrections.get(transform.child, pose)
+        self._corrections[transform.child] = pose
+        metres, degrees = (
+            math.dist(before[:3, 3], pose[:3, 3]),
+            math.degrees(angle_between(before, pose)),
+        )
+        if metres > _JUMP_METRES or degrees > _JUMP_DEGREES:
+            report(
+                "jump",
+                f"{self.world} -> {transform.child} jumped {metres:.2f} m and {degrees:.1f} "
+                "degrees. Stored poses move only with a trajectory on corrected_path",
+            )

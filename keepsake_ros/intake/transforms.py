@@ -8,10 +8,10 @@ from functools import reduce
 import numpy as np
 
 from keepsake_ros.errors import InputError, TransformError
-from keepsake_ros.geometry import Floats, angle_between, check_placement, inverse, slerp
+from keepsake_ros.geometry import Floats, angle_between, check_placement, inverse
 from keepsake_ros.intake.messages import SECOND, Transform
 from keepsake_ros.limits import MAX_TF_LINKS
-from keepsake_ros.rotations import pose_matrix
+from keepsake_ros.rotations import pose_between, pose_matrix
 
 _DURATION = 30 * SECOND
 _MOST_SAMPLES = 1 << 15
@@ -145,10 +145,8 @@ class _Link:
                 may_arrive=False,
             )
         share = (stamp_ns - before.stamp_ns) / gap
-        position = [
-            a + share * (b - a) for a, b in zip(before.position, after.position, strict=True)
-        ]
-        return pose_matrix(position, slerp(before.quaternion, after.quaternion, share))
+        ends = ((sample.position, sample.quaternion) for sample in (before, after))
+        return pose_between(next(ends), next(ends), share)
 
     def _is_slow_and_still(self, index: int) -> bool:
         """As with a localiser's correction, which comes every few seconds and changes little."""

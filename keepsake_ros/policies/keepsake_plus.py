@@ -1,5 +1,6 @@
 """Keeps the trustworthy frames that best stand in for a summary of everything seen."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -41,10 +42,38 @@ class State(NamedTuple):
     # For the last pool's ids: the sharpness, and the frames in a row that have contradicted it.
     records: dict[int, tuple[float, int]]
     # The newest frame's.
-    stamp_ns: int | None = None
+    stamp_ns: int
 
 
 class KeepsakePlus(Policy):
+    has_state = True
+
+    def arrays_of(self, state: State | None) -> dict[str, torch.Tensor]:
+        if state is None:
+            return {}
+        summary, records = state.summary, state.records
+        return summary.views.arrays(summary.stamps) | {
+            "views.weights": torch.from_numpy(summary.weights),
+            "radius": torch.tensor(summary.radius, dtype=torch.float64),
+            "record_ids": torch.tensor(list(records)),
+            "records": torch.tensor(list(records.values()), dtype=torch.float64),
+            "stamp_ns": torch.tensor(state.stamp_ns),
+        }
+
+    def state_from(self, arrays: Mapping[str, torch.Tensor], device: torch.device) -> State:
+        stamps, weights = (
+            arrays["views.stamps"].long().numpy(),
+            arrays["views.weights"].float().numpy(),
+        )
+        summary = Summary(
+            Views.from_arrays(arrays, device), stamps, weights, float(arrays["radius"])
+        )
+        if (weights <= 0).any() or summary.radius <= 0:
+            raise ValueError("its summary is malformed")
+        values = [(sharpness, int(strikes)) for sharpness, strikes in arrays["records"].tolist()]
+        records = dict(zip(arrays["record_ids"].tolist(), values, strict=True))
+        return State(summary, records, int(arrays["stamp_ns"]))
+
     @torch.no_grad()
     def select(self, pool: Pool) -> Selection:
         update = _Update(pool, self.settings.scene_depth, self.settings.protect_newest)
@@ -81,19 +110,19 @@ class _Update:
         generated = np.count_nonzero(pool.generations) / len(pool.ids)
         self.metric = Metric(scene_depth, float(np.interp(generated, (0, 1), POSE_WEIGHTS)))
         nothing = Summary(self.views.take([]), np.empty(0, np.int64), np.empty(0, np.float32))
-        state: State = pool.state or State(nothing, {})
+        state: State = pool.state or State(nothing, {}, int(pool.stamps[0]))
         self.summary = state.summary
-        records = np.reshape([state.records[id] for id in pool.ids[: pool.stored]], (-1, 2))
+        records = np.reshape(
+            [state.records.get(id, (1, 0)) for id in pool.ids[: pool.stored]], (-1, 2)
+        )
         self.sharpness = np.concatenate([records[:, 0], pool.sharpness()])
         self.strikes = np.zeros(len(pool.ids), int)
         self.strikes[: pool.stored] = records[:, 1]
         self._generations = np.array(pool.generations)
         # A frame also stands for those that the gate skipped before it.
-        stamps = np.concatenate(
-            [pool.stamps[:1] if state.stamp_ns is None else [state.stamp_ns], pool.stamps]
-        )
+        stamps = np.concatenate([[state.stamp_ns], pool.stamps[pool.stored :]])
         self._visits = (np.diff(stamps) / _NOMINAL_PERIOD_NS).clip(1, _MOST_VISITS)
-        self.stamp_ns = int(stamps[-1]) if len(stamps) else None
+        self.stamp_ns = int(stamps[-1])
 
     @property
     def useless(self) -> NDArray[np.bool_]:
@@ -102,8 +131,7 @@ class _Update:
     def take(self, new: list[int]) -> None:
         pool, rows = self._pool, self.kept + new
         usable = self.sharpness[new] > 0
-        arrivals = np.array(new, int) - pool.stored
-        stamps, visits = pool.stamps[arrivals], self._visits[arrivals] * usable
+        stamps, visits = pool.stamps[new], self._visits[np.array(new, int) - pool.stored] * usable
         summary = self.summary.joined(
             Summary(self.views.take(new), stamps, visits.astype(np.float32))
         )

@@ -43,7 +43,9 @@ class Medoids:
         """Makes the best exchanges of a chosen row for another, until none gains."""
         rows, fixed = self.rows, self._fixed
         others = np.setdiff1d(np.arange(len(self._costs)), rows, assume_unique=True)
-        for _ in range(_MOST_SWAPS if len(rows) > fixed and len(others) else 0):
+        for _ in range(
+            _MOST_SWAPS if len(rows) > fixed and len(others) and self._costs.size else 0
+        ):
             nearest, best, second = self._nearest_two()
             # Sorted by who serves them, the columns of one chosen row can be summed as a run.
             order = nearest.argsort()

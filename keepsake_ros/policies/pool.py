@@ -1,6 +1,6 @@
 """What a policy sees, and what it answers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -28,8 +28,8 @@ class Pool(NamedTuple):
     state: Any = None
     # Rows that must stay: at most the budget.
     pinned: Sequence[int] = ()
-    # For the new rows alone. Sharpness is measured only if a policy asks.
     stamps: NDArray[np.int64] = np.empty(0, np.int64)
+    # For the new rows alone, and measured only if a policy asks.
     sharpness: Callable[[], Floats] = lambda: np.empty(0)
 
     def protected(self, *, first: bool = False, newest: bool = True) -> list[int]:
@@ -48,6 +48,7 @@ class Pool(NamedTuple):
             len(rows),
             state,
             [index for index, row in enumerate(rows) if row in self.pinned],
+            self.stamps[rows],
         )
 
 
@@ -64,11 +65,19 @@ class Selection(NamedTuple):
 
 class Policy(Protocol):
     settings: MemorySettings
+    has_state: bool = False
 
     def __init__(self, settings: MemorySettings) -> None:
         self.settings = settings
 
     def select(self, pool: Pool) -> Selection: ...
+
+    def arrays_of(self, state: Any) -> dict[str, torch.Tensor]:
+        """For snapshots and edits. Those named views.* have a row for each past view."""
+        return {}
+
+    def state_from(self, arrays: Mapping[str, torch.Tensor], device: torch.device) -> Any:
+        return None
 
 
 def keep_all(pool: Pool, state: Any = None) -> Selection:

@@ -1,5 +1,6 @@
 """A bounded, weighted summary of every view so far."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,17 @@ _LEAST_RADIUS = 1e-3
 class Views(NamedTuple):
     poses: torch.Tensor
     features: torch.Tensor | None
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, torch.Tensor], device: torch.device) -> "Views":
+        features = arrays.get("views.features")
+        return cls(
+            arrays["views.poses"].to(device), None if features is None else features.to(device)
+        )
+
+    def arrays(self, stamps: NDArray[np.int64]) -> dict[str, torch.Tensor]:
+        features = {} if self.features is None else {"views.features": self.features}
+        return {"views.poses": self.poses, "views.stamps": torch.from_numpy(stamps), **features}
 
     def take(self, rows: list[int]) -> "Views":
         index = torch.tensor(rows, dtype=torch.long, device=self.poses.device)

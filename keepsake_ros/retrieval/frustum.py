@@ -75,7 +75,7 @@ class Frustum:
             if query.k == 1:
                 parts.append(rank_by_score(_on_host(seen.sum(2)) * block, 1))
             else:
-                parts.append(self._cover(_on_host(seen).astype(np.float32, copy=False), block, query.k))
+                parts.append(self._cover(np.asarray(_on_host(seen), np.float32), block, query.k))
         return Ranking.joined(parts)
 
     def _closeness(self, poses: Floats) -> Floats:

@@ -20,6 +20,7 @@ class Hits:
     ids: NDArray[np.int64]
     scores: NDArray[np.float32]
     found: NDArray[np.bool_]
+    instance: str
     version: int
     # Only the keyframes that were found: a kept answer must not hold a whole old bank in memory.
     keyframes: dict[int, Keyframe] = field(repr=False)
@@ -44,7 +45,7 @@ class Hits:
             ids = np.pad(ids, columns, constant_values=NOTHING)
             scores, found = np.pad(scores, columns), np.pad(found, columns)
         keyframes = {id: bank[id] for id in sorted(set(ids.ravel().tolist())) if id >= 0}
-        return cls(ids, scores, found, bank.version, keyframes)
+        return cls(ids, scores, found, bank.instance, bank.version, keyframes)
 
     def keyframe(self, target: int, rank: int = 0) -> Keyframe:
         """Stays readable after the memory has evicted it."""

@@ -16,10 +16,10 @@ from keepsake_ros.intake.messages import from_pose
 from keepsake_ros.intake.poses import PoseSource
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.entities import Entities
+from keepsake_ros.ros.mode import Mode
 from keepsake_ros.ros.subscription import MatchedSubscription
 from keepsake_ros.ros.topics import camera_info_topic
 from keepsake_ros.ros.transport import loss_advice
-from keepsake_ros.settings import Settings
 
 _TICK = 0.1
 _SILENCE = 5.0
@@ -29,22 +29,27 @@ class CameraInput:
     def __init__(
         self,
         entities: Entities,
-        settings: Settings,
+        topic: str,
+        mode: Mode,
         intake: CameraIntake,
         poses: PoseSource,
         ledger: Ledger,
     ) -> None:
+        self._mode, settings = mode, mode.settings
         self._settings, self._intake, self._poses, self._ledger = settings, intake, poses, ledger
         follow = partial(MatchedSubscription, entities.node)
         self._info = follow(
-            camera_info_topic(entities.node), [CameraInfo], qos.CAMERA_INFO, self._on_camera_info
+            camera_info_topic(entities.node, topic),
+            [CameraInfo],
+            qos.CAMERA_INFO,
+            self._on_camera_info,
         )
         self._image = follow(
-            "image", [Image, CompressedImage], qos.IMAGES, self._on_image, self._on_loss
+            topic, [Image, CompressedImage], qos.IMAGES, self._on_image, self._on_loss
         )
         # Ticks without a message. Unlike seconds, they do not pass while the process is held up.
         self._quiet = {self._image: 0}
-        if settings.pose_source == "topic":
+        if settings.pose_source == "topic" and topic == "image":
             types = [PoseStamped, Odometry, PoseWithCovarianceStamped]
             self._pose = follow("pose", types, qos.POSES, self._on_pose)
             self._quiet[self._pose] = 0
@@ -64,7 +69,11 @@ class CameraInput:
 
     def _on_image(self, message: Any) -> None:
         self._quiet[self._image] = 0
-        self._intake.add_image(from_image(message))
+        if self._mode.takes_frames:
+            self._intake.add_image(from_image(message))
+        else:
+            self._ledger.received += 1
+            self._ledger.drop("paused")
 
     def _on_camera_info(self, message: Any) -> None:
         self._intake.add_calibration(from_camera_info(message))

@@ -214,4 +214,4 @@ class MemoryClient:
                 (reply.found, bool),
             )
         )
-        return Hits(ids, scores, found, reply.version, keyframes)
+        return Hits(ids, scores, found, reply.instance, reply.version, keyframes)

@@ -1,7 +1,6 @@
 """The memory's values as ROS messages, and back."""
 
 import array
-import math
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,7 +12,7 @@ from geometry_msgs.msg import Point, Pose, Quaternion
 from sensor_msgs.msg import Image
 
 from keepsake_ros import msg
-from keepsake_ros.arrays import ArrayLike
+from keepsake_ros.arrays import ArrayLike, bytes_of, tensor_of
 from keepsake_ros.errors import InputError
 from keepsake_ros.frames import Frames, unit_features
 from keepsake_ros.geometry import Floats
@@ -25,7 +24,6 @@ from keepsake_ros.rotations import pose_matrix, quaternion_of
 
 ORIGINS: dict[int, Origin] = {msg.Frame.GENERATED: "generated", msg.Frame.OBSERVED: "observed"}
 _ORIGIN_CODES = {name: code for code, name in ORIGINS.items()}
-_DTYPES = "bool uint8 int8 int16 uint16 int32 int64 float16 bfloat16 float32 float64"
 _descriptions: WeakKeyDictionary[Keyframe, dict[str, Any]] = WeakKeyDictionary()
 
 
@@ -80,26 +78,13 @@ def image_message(pixels: Pixels, stamp: Any = None, frame_id: str = "") -> Any:
 
 
 def tensor_message(name: str, tensor: torch.Tensor) -> Any:
-    data = byte_array(tensor.contiguous().reshape(-1).view(torch.uint8).numpy(force=True))
+    data = byte_array(bytes_of(tensor))
     dtype = str(tensor.dtype).removeprefix("torch.")
     return msg.Tensor(name=name, dtype=dtype, shape=list(tensor.shape), data=data)
 
 
 def tensor_from(message: Any) -> torch.Tensor:
-    name, shape = message.name, list(message.shape)
-    if message.dtype not in _DTYPES.split():
-        raise InputError(f"tensor {name!r} has the dtype {message.dtype!r}, not one of: {_DTYPES}")
-    if len(shape) > 16:
-        raise InputError(f"tensor {name!r} has {len(shape)} dimensions, and the limit is 16")
-    dtype = getattr(torch, message.dtype)
-    needed = math.prod(shape) * dtype.itemsize
-    if len(message.data) != needed:
-        raise InputError(
-            f"tensor {name!r} of shape {shape} needs {needed} bytes, but has {len(message.data)}"
-        )
-    if not needed:
-        return torch.empty(shape, dtype=dtype)
-    return torch.frombuffer(message.data, dtype=dtype).reshape(shape)
+    return tensor_of(message.name, message.dtype, message.shape, message.data)
 
 
 def keyframe_message(keyframe: Keyframe, *, with_pixels: bool) -> Any:

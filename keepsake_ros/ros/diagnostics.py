@@ -48,6 +48,6 @@ class Diagnostics:
 
 
 def _level(recent: Mapping[str, str]) -> Any:
-    if "failed" in recent:
+    if recent.keys() & {"failed", "snapshot"}:
         return DiagnosticStatus.ERROR
     return DiagnosticStatus.WARN if recent else DiagnosticStatus.OK

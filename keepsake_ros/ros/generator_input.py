@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 import torch
 
+from keepsake_ros.change import Change
 from keepsake_ros.errors import InputError, KeepsakeError
 from keepsake_ros.geometry import Floats
 from keepsake_ros.intake.images import open_raw
 from keepsake_ros.intake.ledger import Ledger
 from keepsake_ros.intake.messages import Pixels, nanoseconds
 from keepsake_ros.limits import MAX_FRAMES_PER_UPDATE
-from keepsake_ros.memory import Change, Memory
+from keepsake_ros.memory import Memory
 from keepsake_ros.msg import FrameChunk
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.branches import Branches
 from keepsake_ros.ros.convert import ORIGINS, intrinsics_from, poses_from, tensor_from
 from keepsake_ros.ros.deferred import Deferred
 from keepsake_ros.ros.entities import Entities
-from keepsake_ros.ros.status import StaleError, describe
+from keepsake_ros.ros.mode import Mode
+from keepsake_ros.ros.status import describe, require_instance
 from keepsake_ros.ros.updates import Updates
 from keepsake_ros.srv import AddFrames
 
@@ -34,6 +36,7 @@ class GeneratorInput:
         branches: Branches,
         updates: Updates,
         ledger: Ledger,
+        mode: Mode,
         accept: Callable[[Any], Floats | None],
         has_camera: Callable[[], bool],
     ) -> None:
@@ -45,7 +48,7 @@ class GeneratorInput:
             accept,
         )
         self._memory = branches.memory_for("")
-        self._has_camera = has_camera
+        self._mode, self._has_camera = mode, has_camera
         self._deferred = deferred
         entities.subscribe(FrameChunk, "~/frames", qos.REQUESTS, self._submit)
         deferred.serve(AddFrames, "~/add_frames", self._add_frames)
@@ -54,18 +57,21 @@ class GeneratorInput:
         count, memory = len(chunk.frames), self._memory
         self._ledger.received += count
         try:
-            if instance not in ("", memory.instance):
-                raise StaleError(instance, memory.instance)
+            require_instance(instance, memory.instance)
             if not 1 <= count <= MAX_FRAMES_PER_UPDATE:
                 raise InputError(f"a chunk needs 1 to {MAX_FRAMES_PER_UPDATE} frames, not {count}")
             to_world = self._accept(chunk.header)
             memory = self._branches.memory_for(chunk.branch)
+            if not chunk.branch:
+                self._mode.require_taking_frames()
             if self._has_camera():
                 _require_the_cameras_kind(self._memory, chunk.frames[0])
         except KeepsakeError as error:
             return memory, self._updates.refuse(count, error)
         update = partial(_remember, memory, chunk, to_world)
-        return memory, self._updates.submit(count, update, publish=not chunk.branch)
+        return memory, self._updates.submit(
+            count, sum(map(_bytes_in, chunk.frames)), update, publish=not chunk.branch
+        )
 
     async def _add_frames(self, request: Any, reply: Any) -> Any:
         memory, update = self._submit(request.chunk, request.instance)
@@ -78,6 +84,10 @@ class GeneratorInput:
         reply.version, reply.ids = change.version, change.ids
         reply.retained, reply.evicted = change.admitted, change.evicted
         return reply
+
+
+def _bytes_in(frame: Any) -> int:
+    return len(frame.image.data) + 4 * len(frame.features) + sum(len(t.data) for t in frame.tensors)
 
 
 def _require_the_cameras_kind(memory: Memory, frame: Any) -> None:

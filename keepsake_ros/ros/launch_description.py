@@ -27,6 +27,10 @@ _PARAMETERS = (
     "encoder",
     "device",
     "autostart",
+    "snapshot_folder",
+    "map_id",
+    "path_frame",
+    "more_images",
 )
 _ARGUMENTS = {
     "namespace": "The node's namespace.",
@@ -38,12 +42,13 @@ _CAMERA_TOPICS = {
     "image": "The camera's Image or CompressedImage topic.",
     "camera_info": "Its CameraInfo topic. By default, the one beside the image.",
     "pose": "A PoseStamped or Odometry topic to use in place of tf.",
+    "corrected_path": "A SLAM system's nav_msgs/Path, which needs path_frame.",
 }
 
 _SIMULATOR = ("path", "seed", "seconds", "up_axis", "width", "height", "lockstep", "speed")
 _GENERATOR = ("generator", "generator_options", "seed", "frames_per_chunk", "k", "branch")
 # launch_ros would read these as YAML.
-_TEXT = ("path", "up_axis", "generator_options", "world_frame")
+_TEXT = ("path", "up_axis", "generator_options", "world_frame", "snapshot_folder", "map_id")
 
 
 def describe(*, use_camera: bool) -> Any:

@@ -10,7 +10,7 @@ from keepsake_ros.errors import InputError, for_the_log
 from keepsake_ros.ros.context import ros_context, spin_until_interrupted
 from keepsake_ros.ros.entities import Entities
 from keepsake_ros.ros.parameters import declare_settings, with_changes
-from keepsake_ros.ros.wiring import Wiring
+from keepsake_ros.ros.wiring import LIVE_SETTINGS, Wiring
 from keepsake_ros.settings import Settings
 
 
@@ -67,9 +67,15 @@ class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
     def _check_parameters(self, parameters: list[Any]) -> Any:
         changes = {p.name: p.value for p in parameters if p.name in Settings.fields}
         try:
-            settings = self.settings
-            if with_changes(settings, changes) != settings and self._wiring is not None:
-                raise InputError("settings change only while unconfigured: deactivate and clean up")
+            before = self.settings
+            settings = with_changes(before, changes)
+            if self._wiring is not None and settings != before:
+                if settings.replace(**before.values(LIVE_SETTINGS)) != before:
+                    raise InputError(
+                        f"settings other than {', '.join(LIVE_SETTINGS)} change only while "
+                        "unconfigured: deactivate and clean up"
+                    )
+                self._wiring.change(settings)
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)

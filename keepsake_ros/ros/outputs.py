@@ -8,8 +8,9 @@ from geometry_msgs.msg import PoseArray
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
+from keepsake_ros.change import Change
 from keepsake_ros.keyframe import Keyframe
-from keepsake_ros.memory import Change, Memory
+from keepsake_ros.memory import Memory
 from keepsake_ros.msg import KeyframeSet, MemoryEvent
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.convert import byte_array, keyframe_message
@@ -57,7 +58,7 @@ class Outputs:
         # The standard types have no room for a version. They share this header's stamp instead.
         memory, bank = self._memory, self._memory.bank
         message = KeyframeSet(header=header, instance=memory.instance, version=bank.version)
-        message.budget = memory.settings.budget
+        message.budget, message.pinned = memory.settings.budget, memory.pinned
         message.keyframes = [keyframe_message(each, with_pixels=False) for each in bank.keyframes]
         self._set.publish(message)
         self._poses.publish(PoseArray(header=header, poses=[k.pose for k in message.keyframes]))

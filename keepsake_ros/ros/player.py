@@ -11,7 +11,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from tf2_msgs.msg import TFMessage
 
 from keepsake_ros.errors import InputError
-from keepsake_ros.intake.messages import SECOND, CameraImage, Message, Transform
+from keepsake_ros.intake.messages import SECOND, CameraImage, CorrectedPath, Message, Transform
 from keepsake_ros.intrinsics import Intrinsics
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.convert import image_message, quaternion_message, time_message
@@ -61,6 +61,8 @@ class Player:
             self._publish_frame(message)
         elif isinstance(message, Intrinsics):
             self._camera = message
+        elif isinstance(message, CorrectedPath):
+            return
         elif message.static:
             # A late subscriber gets only the last message, so it holds them all.
             self._static[message.child] = transform_message(message)
@@ -70,6 +72,10 @@ class Player:
 
     def set_clock(self, stamp_ns: int) -> None:
         self._clock.publish(Clock(clock=time_message(stamp_ns)))
+
+    @property
+    def is_camera_heard(self) -> bool:
+        return self.is_heard or bool(self._info.get_subscription_count())
 
     def wait_until_delivered(self) -> None:
         for publisher in (self._images, self._tf):

@@ -15,7 +15,7 @@ from keepsake_ros.ros.branches import Branches
 from keepsake_ros.ros.convert import intrinsics_from, keyframe_message, poses_from
 from keepsake_ros.ros.deferred import Deferred
 from keepsake_ros.ros.entities import Entities
-from keepsake_ros.ros.status import StaleError, describe
+from keepsake_ros.ros.status import describe, require_instance
 from keepsake_ros.ros.worker import Worker
 from keepsake_ros.srv import GetKeyframes, Retrieve, RetrieveByImage
 
@@ -64,7 +64,7 @@ class Queries:
                 joint=query.joint,
                 **_filters(query),
             )
-            return self._filled(reply, query, memory.instance, hits)
+            return self._filled(reply, query, hits)
         except Exception as error:
             return self._refused(reply, error)
 
@@ -79,8 +79,9 @@ class Queries:
                 images = [open_raw(image).decode() for image in request.images]
                 return memory.retrieve_by_image(images, query.k, **_filters(query))
 
-            hits = await self._deferred.result(self._worker.submit(0, search, len(request.images)))
-            self._filled(reply, query, memory.instance, hits)
+            load = len(request.images), sum(len(image.data) for image in request.images)
+            hits = await self._deferred.result(self._worker.submit(search, *load))
+            self._filled(reply, query, hits)
         except Exception as error:
             self._refused(reply, error)
         return response
@@ -90,13 +91,13 @@ class Queries:
         reply.request_id, reply.version = query.request_id, self._memory.bank.version
         return reply
 
-    def _filled(self, reply: Any, query: Any, instance: str, hits: Hits) -> Any:
-        held = set(query.held_ids if query.held_instance == instance else ())
+    def _filled(self, reply: Any, query: Any, hits: Hits) -> Any:
+        held = set(query.held_ids if query.held_instance == hits.instance else ())
         reply.keyframes = [
             keyframe_message(keyframe, with_pixels=not (query.omit_images or id in held))
             for id, keyframe in hits.keyframes.items()
         ]
-        reply.instance, reply.version, reply.k = instance, hits.version, query.k
+        reply.instance, reply.version, reply.k = hits.instance, hits.version, query.k
         reply.ids, reply.scores = hits.ids.ravel().tolist(), hits.scores.ravel().tolist()
         reply.found = hits.found.ravel().tolist()
         self.answered += 1
@@ -108,9 +109,8 @@ class Queries:
             self._accept(reply.header)
             memory = self._branches.memory_for(request.branch)
             bank = memory.bank
-            reply.instance, reply.version = memory.instance, bank.version
-            if request.instance not in ("", memory.instance):
-                raise StaleError(request.instance, memory.instance)
+            reply.instance, reply.version = bank.instance, bank.version
+            require_instance(request.instance, bank.instance)
             ids = list(dict.fromkeys(request.ids)) or bank.ids.tolist()
             pixels = not request.omit_images
             reply.keyframes = [

@@ -77,7 +77,8 @@ class SimulatorNode:
             Transform(stamp_ns, self._settings.world_frame, CAMERA_FRAME, *placement)
         )
         image = LazyImage(simulator.camera.width, simulator.camera.height, lambda: view.image)
-        self._player.publish(CameraImage(stamp_ns, CAMERA_FRAME, lambda: image))
+        if self._player.is_camera_heard:
+            self._player.publish(CameraImage(stamp_ns, CAMERA_FRAME, lambda: image))
         if self._depth.get_subscription_count():
             self._depth.publish(_depth_message(view, stamp_ns))
         if self._next == len(simulator.poses):

@@ -4,7 +4,13 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Any
 
-from keepsake_ros.errors import InputError, KeepsakeError, MemoryFullError, TransformError
+from keepsake_ros.errors import (
+    InputError,
+    KeepsakeError,
+    MemoryFullError,
+    NotStoredError,
+    TransformError,
+)
 from keepsake_ros.intake.ledger import Reason
 from keepsake_ros.msg import Status
 from keepsake_ros.ros.worker import QueueFullError
@@ -22,11 +28,27 @@ class StaleError(KeepsakeError):
         )
 
 
+class PausedError(KeepsakeError):
+    """It passes, so a client waits."""
+
+
+class QueryOnlyError(KeepsakeError):
+    """It lasts, so a client gives up."""
+
+
+def require_instance(asked: str, instance: str) -> None:
+    if asked not in ("", instance):
+        raise StaleError(asked, instance)
+
+
 _OUTCOMES: list[tuple[type[BaseException], int, Reason]] = [
     (InputError, Status.INVALID, "bad_chunk"),
     (TransformError, Status.NO_TRANSFORM, "no_pose"),
     (QueueFullError, Status.BUSY, "overload"),
     (MemoryFullError, Status.FULL, "full"),
+    (NotStoredError, Status.INVALID, "bad_chunk"),
+    (PausedError, Status.INACTIVE, "paused"),
+    (QueryOnlyError, Status.QUERY_ONLY, "paused"),
     (StaleError, Status.STALE, "inactive"),
     (InactiveError, Status.INACTIVE, "inactive"),
     (CancelledError, Status.INACTIVE, "inactive"),

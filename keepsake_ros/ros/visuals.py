@@ -35,16 +35,17 @@ class Visuals:
             entities.publisher(MarkerArray, "~/markers", qos.LATCHED): self._markers,
             entities.publisher(Image, "~/contact_sheet", qos.LATCHED): self._contact_sheet,
         }
-        self._shown: dict[Any, int] = {}
+        self._shown: dict[Any, tuple[str, int]] = {}
         self._tiles: WeakKeyDictionary[Keyframe, Pixels] = WeakKeyDictionary()
         self._frusta: WeakKeyDictionary[Keyframe, list[Any]] = WeakKeyDictionary()
         entities.every(0.25, self._refresh)
 
     def _refresh(self) -> None:
         bank = self._memory.bank
+        state = bank.instance, bank.version
         for publisher, build in self._builders.items():
-            if self._shown.get(publisher) != bank.version and publisher.get_subscription_count():
-                self._shown[publisher] = bank.version
+            if self._shown.get(publisher) != state and publisher.get_subscription_count():
+                self._shown[publisher] = state
                 publisher.publish(build(bank))
 
     def _sample(self, bank: Bank) -> list[Keyframe]:
@@ -52,7 +53,7 @@ class Visuals:
         return pictures.evenly(bank.keyframes, self._memory.settings.budget)
 
     def _caption(self, bank: Bank) -> str:
-        return f"{len(bank.keyframes)} keyframes, version {bank.version} of {self._memory.instance}"
+        return f"{len(bank.keyframes)} keyframes, version {bank.version} of {bank.instance}"
 
     def _markers(self, bank: Bank) -> Any:
         # Only text markers draw their text, so this one carries the version unseen.

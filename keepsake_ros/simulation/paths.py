@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from keepsake_ros.errors import InputError
-from keepsake_ros.geometry import Floats, check_placement, slerp
+from keepsake_ros.geometry import Floats, check_placement
 from keepsake_ros.intake.messages import SECOND
-from keepsake_ros.rotations import camera_pose, pose_matrix
+from keepsake_ros.rotations import camera_pose, pose_between
 from keepsake_ros.simulation.building import LEAST_ROOMS, ROOM
 from keepsake_ros.simulation.settings import CHUNK, LONGEST_SECONDS, RATE, SimulatorSettings
 from keepsake_ros.sources.recording import SourceOptions
@@ -110,6 +110,5 @@ def _from_file(file: Path, settings: SimulatorSettings) -> Floats:
                 check_placement(each[:3].tolist(), each[3:].tolist())
         except InputError as error:
             raise InputError(f"{file}, near pose {before + 1}: {error}") from None
-        position = start[:3] + share * (end[:3] - start[:3])
-        poses.append(pose_matrix(position, slerp(start[3:], end[3:], share)))
+        poses.append(pose_between((start[:3], start[3:]), (end[:3], end[3:]), share))
     return np.array(poses)

@@ -7,7 +7,7 @@ from typing import NoReturn
 from keepsake_ros.errors import InputError
 from keepsake_ros.intake.calibration import from_camera_info
 from keepsake_ros.intake.images import from_image
-from keepsake_ros.intake.messages import CameraImage, Message, from_pose, from_tf
+from keepsake_ros.intake.messages import CameraImage, CorrectedPath, Message, from_pose, from_tf
 from keepsake_ros.intake.poses import POSE_TOPIC_FRAME
 from keepsake_ros.sources.bag import Bag
 from keepsake_ros.sources.recording import Recording, SourceOptions, with_poses
@@ -18,6 +18,10 @@ from keepsake_ros.sources.trajectory import read_trajectory
 
 def open_bag(bag: Bag, options: SourceOptions) -> Recording:
     choice = choose(bag, options)
+    if options.path_topic not in (None, *bag.named("nav_msgs/msg/Path")):
+        raise InputError(
+            f"{options.path_topic} is not a nav_msgs/Path in {bag.path}. {bag.listing()}"
+        )
     trajectory = read_trajectory(options.trajectory, options) if options.trajectory else None
     poses = options.trajectory or choice.pose or "tf"
     if choice.tracked == choice.camera_frame:
@@ -45,7 +49,9 @@ def _messages(bag: Bag, choice: Choice, options: SourceOptions) -> Iterator[Mess
     yield from (transform for transform in choice.static if transform.child != choice.tracked)
     stamp_ns = 0
     moved_by_us = choice.camera_frame if choice.tracked == POSE_TOPIC_FRAME else choice.tracked
-    for topic, message in bag.read({choice.image, *choice.tf, *filter(None, (info, choice.pose))}):
+    for topic, message in bag.read(
+        {choice.image, *choice.tf, *filter(None, (info, choice.pose, options.path_topic))}
+    ):
         if isinstance(message, InputError):
             if topic == choice.image:
                 yield CameraImage(stamp_ns, choice.camera_frame, partial(_raise, message))
@@ -55,6 +61,8 @@ def _messages(bag: Bag, choice: Choice, options: SourceOptions) -> Iterator[Mess
             image = from_image(message)._replace(frame_id=choice.camera_frame)
             stamp_ns = image.stamp_ns
             yield image
+        elif topic == options.path_topic:
+            yield CorrectedPath(message)
         elif topic == info:
             yield from_camera_info(message)
         elif topic == choice.pose and choice.tracked:

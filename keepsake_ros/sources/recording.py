@@ -21,6 +21,7 @@ class SourceOptions:
     image_topic: str | None = None
     camera_info_topic: str | None = None
     pose_topic: str | None = None
+    path_topic: str | None = None
     trajectory: Path | None = None
     trajectory_format: str | None = None
     rate: float | None = None

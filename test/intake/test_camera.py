@@ -96,6 +96,17 @@ def test_after_the_clock_jumps_back_frames_get_the_new_poses(image_first):
     assert rig.positions() == [0, 1, 2, 3, 4, 5, 70, 71]
 
 
+def test_a_late_pose_and_a_long_chunk_stay_within_the_queues_bytes():
+    rig = Rig(chunk=50)
+    rig.intake.most_bytes = 8 * PICTURE.nbytes
+    for step in range(30):
+        rig.image(1 + step / 100)
+        if step >= 20:
+            rig.tf(1 + step / 100)
+        assert rig.intake.nbytes <= rig.intake.most_bytes
+    assert [len(chunk) for chunk in rig.chunks] == [4, 4]
+
+
 def test_a_static_transform_may_come_after_the_first_image():
     rig = Rig()
     rig.frame(1, x=1, link=("map", "base"))

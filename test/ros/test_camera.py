@@ -6,6 +6,7 @@ import time
 import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped
+from graph import PIXELS, image, tf
 from nav_msgs.msg import Odometry
 from PIL import Image as Picture
 from rclpy.qos import qos_profile_sensor_data
@@ -15,23 +16,11 @@ from tf2_msgs.msg import TFMessage
 
 from keepsake_ros import Intrinsics
 from keepsake_ros.intake.images import open_raw
-from keepsake_ros.intake.messages import SECOND, Transform
+from keepsake_ros.intake.messages import SECOND
 from keepsake_ros.ros import qos
-from keepsake_ros.ros.convert import image_message, pose_message, time_message
-from keepsake_ros.ros.player import camera_info_message, transform_message
+from keepsake_ros.ros.convert import pose_message, time_message
+from keepsake_ros.ros.player import camera_info_message
 from keepsake_ros.ros.transport import ENOUGH_UDP_BUFFER, udp_buffer_limit
-
-UPRIGHT = (0.0, 0.0, 0.0, 1.0)
-PIXELS = random_images(1)[0]
-
-
-def tf(seconds, x, parent="map", child="camera"):
-    transform = Transform(round(seconds * SECOND), parent, child, (float(x), 0.0, 0.0), UPRIGHT)
-    return TFMessage(transforms=[transform_message(transform)])
-
-
-def image(seconds, pixels=PIXELS, frame="camera"):
-    return image_message(pixels, time_message(round(seconds * SECOND)), frame)
 
 
 def test_late_tf_early_static_tf_latched_camera_info_and_remapping(graph):

@@ -195,8 +195,8 @@ def test_a_chunk_cannot_shut_the_camera_out(graph, tiny_encoder):
 
 
 def test_the_unbounded_policy_stops_at_its_limit(graph):
-    graph.start(policy="unbounded", budget=2, unbounded_limit_mb=0.02)
-    codes = [graph.add(chunk_of(random_poses(5))).status.code for _ in range(2)]
-    assert codes == [Status.OK, Status.FULL]
-    assert graph.drops_after(10) == {"full": 5}
-    assert len(graph.keyframes().keyframes) == 5
+    graph.start(policy="unbounded", budget=2, budget_mb=0.1)
+    codes = [graph.add(chunk_of(random_poses(5))).status.code for _ in range(7)]
+    assert codes == [Status.OK] * 6 + [Status.FULL]
+    assert graph.drops_after(35) == {"full": 5}
+    assert len(graph.keyframes().keyframes) == 30

@@ -1,9 +1,8 @@
 import pytest
-from graph import chunk_of
+from graph import chunk_of, set_parameter
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
-from rcl_interfaces.srv import DescribeParameters, GetParameters, SetParameters
-from rclpy.parameter import Parameter
+from rcl_interfaces.srv import DescribeParameters, GetParameters
 from rosgraph_msgs.msg import Clock
 from support import ROOT, camera, random_poses
 
@@ -18,11 +17,6 @@ def go(graph, *labels):
         assert graph.call(ChangeState, "change_state", transition=Transition(label=label)).success
 
 
-def set_parameter(graph, name, value):
-    parameters = [Parameter(name, value=value).to_parameter_msg()]
-    return graph.call(SetParameters, "set_parameters", parameters=parameters).results[0]
-
-
 def test_a_manager_drives_it_through_every_state(graph):
     graph.start(autostart=False)
     assert graph.call(GetState, "get_state").current_state.label == "unconfigured"
@@ -35,7 +29,7 @@ def test_a_manager_drives_it_through_every_state(graph):
         go(graph, "activate")
         added = graph.add(chunk_of(random_poses(8)))
         assert (added.ids[0], len(added.retained)) == (0, budget)
-        assert "only while unconfigured" in set_parameter(graph, "budget", 9).reason
+        assert "only while unconfigured" in set_parameter(graph, "policy", "fifo").reason
         go(graph, "deactivate")
         assert graph.retrieve(camera()).status.code == Status.INACTIVE
         go(graph, "activate")
@@ -96,7 +90,7 @@ def test_parameters_are_described_and_checked(graph):
     ("parameters", "message"),
     [
         ({"bugdet": 3}, "the nearest is 'budget'"),
-        ({"budget": -1}, "greater than or equal to 1"),
+        ({"budget": -1}, "an integer from 1 to 4096"),
         ({"encoder": "/no/such/folder"}, "cannot load the encoder"),
     ],
 )

@@ -76,7 +76,7 @@ def test_clips_pair_generated_and_true_frames(keepsake, tmp_path):
     [
         (("--path", "nowhere.txt"), "or a trajectory file"),
         (("--compare", "lifo"), "setting 'policy' is 'lifo'"),
-        (("--policy", "unbounded", "--unbounded-limit-mb", 9), "needs --unbounded-limit-mb 173"),
+        (("--policy", "unbounded", "--budget-mb", 9), "needs --budget-mb 173"),
         (("--seed", -1), "setting 'seed'"),
         (("--ros", "--compare", "fifo"), "one memory"),
     ],

@@ -2,7 +2,7 @@ import shlex
 
 import numpy as np
 import pytest
-from bags import FRAMES, PIXELS, Messages, assert_is_the_walk, robot, shifted
+from bags import FRAMES, MOUNT, PIXELS, Messages, assert_is_the_walk, body_pose, robot, shifted
 from PIL import Image
 
 from keepsake_ros import Intrinsics
@@ -235,3 +235,25 @@ def test_a_localiser_that_starts_late_is_pointed_out(replay, tmp_path):
     result = replay(messages.write_mcap(tmp_path / "run.mcap"))
     assert result["dropped"] == {"no_pose": 8}
     assert "--world-frame odom keeps the frames" in result["notes"][0]
+
+
+def test_replay_follows_a_corrected_path_and_saves_a_snapshot(keepsake, tmp_path):
+    bag = robot()
+    poses = [
+        bag.make(
+            "geometry_msgs/PoseStamped",
+            bag.header(i, "odom"),
+            bag.placed("Pose", "Point", shifted(i) @ body_pose(i)),
+        )
+        for i in range(FRAMES)
+    ]
+    bag.add(FRAMES, "/path", bag.make("nav_msgs/Path", bag.header(FRAMES, "odom"), poses))
+    replay = "replay", bag.write(tmp_path / "bag"), "--encoder", "none", "--path-topic", "/path"
+    unnamed = keepsake(*replay)
+    assert_is_the_walk(unnamed)
+    assert any("set path_frame" in note for note in unnamed["notes"])
+    keepsake(*replay, "--path-frame", "base", "--save", tmp_path / "saved")
+    saved = keepsake("inspect", tmp_path / "saved")
+    assert saved["world_frame"] == "odom"
+    expected = [(shifted(i) @ body_pose(i) @ MOUNT)[:3, 3] for i in range(FRAMES)]
+    np.testing.assert_allclose([k["position"] for k in saved["retained"]], expected, atol=1e-6)

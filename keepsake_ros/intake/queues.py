@@ -1,0 +1,13 @@
+"""How a memory behind an intake shares budget_mb with the frames that wait for it."""
+
+from keepsake_ros.memory import Memory
+from keepsake_ros.settings import MemorySettings
+
+
+class QueuedMemory(Memory):
+    keyframe_share = 0.75
+
+
+def queue_bytes(settings: MemorySettings) -> float:
+    """Half is for the cameras' intakes, and half for the encoder's queue."""
+    return settings.budget_mb * 1e6 * (1 - QueuedMemory.keyframe_share)
