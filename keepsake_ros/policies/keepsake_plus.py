@@ -68,7 +68,7 @@ class KeepsakePlus(Policy):
         summary = Summary(
             Views.from_arrays(arrays, device), stamps, weights, float(arrays["radius"])
         )
-        if (weights <= 0).any() or summary.radius <= 0:
+        if (weights <= 0).any() or summary.radius <= 0 or arrays["records"].abs().max() > 1e12:
             raise ValueError("its summary is malformed")
         values = [(sharpness, int(strikes)) for sharpness, strikes in arrays["records"].tolist()]
         records = dict(zip(arrays["record_ids"].tolist(), values, strict=True))
