@@ -3,7 +3,9 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from ctypes.util import find_library
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -92,6 +94,9 @@ def _import_mujoco() -> Any:
     # MuJoCo reads this once, as it is imported. Its own default needs a screen.
     if sys.platform == "linux" and "MUJOCO_GL" not in os.environ:
         os.environ["MUJOCO_GL"] = "egl" if find_library("EGL") else "osmesa"
+    # Triton, which a CUDA torch loads late, crashes if Mesa has brought its own LLVM first.
+    with suppress(ImportError):
+        import_module("triton")
     import mujoco
 
     return mujoco
