@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike as NumpyArrayLike
 from numpy.typing import NDArray
 
 from keepsake_ros.errors import InputError
+from keepsake_ros.limits import MAX_DIMENSIONS
 
 ArrayLike: TypeAlias = NumpyArrayLike | torch.Tensor
 # What messages and snapshots can carry.
@@ -91,8 +92,10 @@ def tensor_of(name: str, dtype_name: str, shape: Sequence[int], data: Any) -> to
         raise InputError(
             f"tensor {name!r} has the dtype {dtype_name!r}, not one of: {' '.join(DTYPES)}"
         )
-    if len(shape) > 16:
-        raise InputError(f"tensor {name!r} has {len(shape)} dimensions, and the limit is 16")
+    if len(shape) > MAX_DIMENSIONS:
+        raise InputError(
+            f"tensor {name!r} has {len(shape)} dimensions, and the limit is {MAX_DIMENSIONS}"
+        )
     dtype, shape = getattr(torch, dtype_name), list(map(operator.index, shape))
     needed = math.prod(shape) * dtype.itemsize
     if len(data) != needed:

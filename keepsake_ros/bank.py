@@ -33,6 +33,8 @@ class Bank:
     pinned: frozenset[int] = frozenset()
     # The identity of the encoder that made the features, if one did.
     encoder: str | None = None
+    # The first id since the clock last went back. Earlier stamps are of another clock.
+    clock_since: int = 0
     instance: str = field(default_factory=new_instance)
     # Each retrieval rule's precomputed view of this bank, made at its first query.
     rules: dict[str, Any] = field(default_factory=dict, repr=False, init=False)

@@ -17,6 +17,7 @@ from keepsake_ros.settings import MemorySettings
 from keepsake_ros.sharpness import sharpness_of
 
 Why = Callable[[int], str]
+_CLOCK_MARGIN_NS = 5 * 10**9
 
 
 class Curator:
@@ -47,6 +48,10 @@ class Curator:
             stamps=np.concatenate([pool.stamps, frames.stamps]),
             sharpness=sharpness,
         )
+        # The margin is for several cameras, whose chunks overtake each other.
+        seen = next((k.stamp_ns for k in reversed(bank.keyframes) if not k.generation), None)
+        if seen and not frames.generations[-1] and frames.stamps[-1] < seen - _CLOCK_MARGIN_NS:
+            bank = replace(bank, clock_since=bank.next_id)
         return self._chosen(bank, pool, frames)
 
     def _holds(self, bank: Bank) -> bool:

@@ -1,6 +1,7 @@
 """An operator's changes to a bank. Each gives a new one."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -52,13 +53,18 @@ def corrected(
     if len(stamps) != len(poses) or (np.diff(stamps) <= 0).any():
         raise InputError("a corrected trajectory needs a stamp for each pose, and they must rise")
     anchors, moves = [], []
-    for keyframe in bank.keyframes:
+    current = (
+        (bank.ids >= bank.clock_since) & (stamps[0] <= bank.stamps) & (bank.stamps <= stamps[-1])
+    )
+    observed = [k for k in compress(bank.keyframes, current) if not k.generation]
+    for keyframe in observed:
         its_mount = mount if keyframe.mount is None else keyframe.mount
-        within = stamps[0] <= keyframe.stamp_ns <= stamps[-1]
-        if within and not keyframe.generation and its_mount is not None:
+        if its_mount is not None:
             anchors.append(keyframe)
             target = interpolated(stamps, poses, keyframe.stamp_ns) @ its_mount
             moves.append(target @ inverse(keyframe.pose))
+    if observed and not anchors:
+        raise InputError("the keyframes of that time came without their pose in path_frame")
     if not anchors:
         return bank
     anchor_stamps = np.array([keyframe.stamp_ns for keyframe in anchors])
@@ -70,6 +76,7 @@ def corrected(
 
     own = moves_at(bank.stamps)
     own[bank.ids.searchsorted([keyframe.id for keyframe in anchors])] = moves
+    own[~current] = np.eye(4)
     moved = own @ bank.host_poses
     on_device = bank.poses.new_tensor(moved)
     moved.flags.writeable = False

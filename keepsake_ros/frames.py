@@ -186,6 +186,8 @@ def _checked_tensors(tensors: Any, count: int) -> dict[str, list[torch.Tensor | 
             str(t.dtype).removeprefix("torch.") for t in named[name] if t is not None
         } - set(DTYPES):
             raise InputError(f"tensor {name!r} is {kind}, not one of: {' '.join(DTYPES)}")
+        if any(t is not None and t.ndim > limits.MAX_DIMENSIONS for t in named[name]):
+            raise InputError(f"tensor {name!r} has over {limits.MAX_DIMENSIONS} dimensions")
     for index, row in enumerate(zip(*named.values(), strict=True)):
         if sum(t.nbytes for t in row if t is not None) > limits.MAX_TENSOR_BYTES_PER_FRAME:
             raise InputError(

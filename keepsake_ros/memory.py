@@ -211,20 +211,27 @@ class Memory:
         """Atomic. It does not hold up updates or queries."""
         bank = self.bank
         arrays = self._curator.policy.arrays_of(bank.policy_state)
-        write_snapshot(Path(path), Snapshot(self.settings, self.world_frame, bank, arrays))
+        write_snapshot(
+            Path(path).expanduser(), Snapshot(self.settings, self.world_frame, bank, arrays)
+        )
 
     @staticmethod
     def load(path: str | Path, **overrides: object) -> "Memory":
         """With the settings that it was saved with, apart from the overrides."""
-        snapshot = read_snapshot(Path(path))
+        snapshot = read_snapshot(Path(path).expanduser())
         memory = Memory(snapshot.settings, **overrides)
+        if not snapshot.settings.map_id:
+            # This is how a map without an id gets one.
+            snapshot = snapshot._replace(
+                settings=snapshot.settings.replace(map_id=memory.settings.map_id)
+            )
         memory.world_frame = snapshot.world_frame
         memory._restore(snapshot, Path(path))
         return memory
 
     def restore(self, path: str | Path) -> Change:
-        """Replaces the keyframes with a snapshot's, and keeps this memory's settings."""
-        return self._restore(read_snapshot(Path(path)), Path(path))
+        """Takes a snapshot's keyframes, under this memory's settings, which may evict some."""
+        return self._restore(read_snapshot(Path(path).expanduser()), Path(path))
 
     def _restore(self, snapshot: Snapshot, path: Path) -> Change:
         with self._updating, full_precision(self.device):
@@ -234,11 +241,15 @@ class Memory:
             stale = self.encoder and bank.encoder not in (None, self.encoder.identity)
             if stale or is_encoded_otherwise(snapshot, self.settings):
                 bank = reencoded(bank, self.load_encoder())
-            bank, _ = self._curator.trimmed(bank)
-            old = self.bank
-            finish_work(self.device)
-            self.bank = replace(bank, next_id=max(bank.next_id, old.next_id))
-            return Change([], self.ids, [], bank.version, str)
+            bank, why = self._curator.trimmed(bank)
+            self._show(replace(bank, next_id=max(bank.next_id, self.bank.next_id)))
+            return Change(
+                [],
+                self.ids,
+                [id for id in snapshot.bank.ids.tolist() if id not in bank],
+                bank.version,
+                why,
+            )
 
     def _curator_for(self, settings: MemorySettings) -> Curator:
         return Curator(settings, settings.budget_mb * 1e6 * self.keyframe_share)
@@ -250,9 +261,13 @@ class Memory:
         self, bank: Bank, why: Why = lambda id: "it was forgotten", ids: Sequence[int] = ()
     ) -> Change:
         old, bank = self.bank, replace(bank, version=self.bank.version + 1)
+        self._show(bank)
+        return Change.between(old, bank, ids, why)
+
+    def _show(self, bank: Bank) -> None:
+        """To queries, which on a GPU run on another stream."""
         finish_work(self.device)
         self.bank = bank
-        return Change.between(old, bank, ids, why)
 
 
 class Branch(Memory):
@@ -267,7 +282,7 @@ class Branch(Memory):
         if self.settings.policy == "unbounded" and budget != parent.settings.budget:
             raise InputError("the unbounded policy has no budget, so its branches take none")
         with full_precision(self.device):
-            self.bank, _ = self._curator.trimmed(self.bank)
+            self._show(self._curator.trimmed(self.bank)[0])
 
     def load_encoder(self) -> Encoder | None:
         if self.encoder is None and self._parent is not None:
@@ -279,10 +294,10 @@ class Branch(Memory):
         self._parent = None
         self.bank = Bank.empty(self.device)
 
-    def _commit(self, bank: Bank, why: Why = str, ids: Sequence[int] = ()) -> Change:
+    def _show(self, bank: Bank) -> None:
         if self._parent is None:
             raise InputError("this branch has been discarded")
-        return super()._commit(bank, why, ids)
+        super()._show(bank)
 
     def __enter__(self) -> "Branch":
         return self

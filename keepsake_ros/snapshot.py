@@ -41,8 +41,11 @@ def write_snapshot(path: Path, snapshot: Snapshot) -> None:
         with _opened(path, ", so it is not overwritten") as (archive, earlier):
             if damaged := archive.testzip():
                 raise ValueError(f"the checksum of {damaged} is wrong")
-            if (other := earlier["settings"]["map_id"]) != settings.map_id:
-                raise SnapshotError(f"{path} is of the map {other!r}, so it is not overwritten")
+            other, frame = earlier["settings"]["map_id"], earlier["world_frame"]
+            if (other, frame) != (settings.map_id, world_frame):
+                raise SnapshotError(
+                    f"{path} is of the map {other!r} in {frame!r}, so it is not overwritten"
+                )
     with written_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
 
         def put(tensor: torch.Tensor | None) -> dict[str, Any] | None:
@@ -80,6 +83,7 @@ def write_snapshot(path: Path, snapshot: Snapshot) -> None:
             "encoder": bank.encoder,
             "version": bank.version,
             "next_id": bank.next_id,
+            "clock_since": bank.clock_since,
             "keyframes": keyframes,
             "features": put(bank.features),
             "policy_state": {name: put(array) for name, array in policy_arrays.items()},
@@ -121,6 +125,7 @@ def read_snapshot(path: Path) -> Snapshot:
         bank = Bank(
             version=_whole(manifest["version"], 0),
             next_id=_whole(manifest["next_id"], 0),
+            clock_since=_whole(manifest["clock_since"], 0),
             keyframes=tuple(keyframes),
             poses=torch.from_numpy(np.reshape([each.pose for each in keyframes], (-1, 4, 4))),
             features=None if features is None else features.float(),
@@ -145,7 +150,7 @@ def refusing(path: Path, consequence: str = "") -> Iterator[None]:
     """Whatever goes wrong in making sense of a file is the file's fault."""
     try:
         yield
-    except (SnapshotError, MemoryError):
+    except (SnapshotError, MemoryError, torch.cuda.OutOfMemoryError):
         raise
     except Exception as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error

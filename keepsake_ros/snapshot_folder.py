@@ -1,23 +1,26 @@
 """A node's snapshots: named ones, and the automatic one that it resumes from."""
 
 import fcntl
-import itertools
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 from urllib.parse import quote
 
-from keepsake_ros.errors import InputError, MemoryFullError
+from keepsake_ros.errors import InputError, SnapshotError
 from keepsake_ros.intake.ledger import Report
 from keepsake_ros.memory import Memory
 
 SUFFIX = ".keepsake"
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
+_ABANDONED_SECONDS = 3600
 
 
 class SnapshotFolder:
-    def __init__(self, folder: Path, memory: Memory, report: Report) -> None:
+    def __init__(
+        self, folder: Path, memory: Memory, report: Report, *, writes: bool = True
+    ) -> None:
         """Resumes the memory, if it has a map id and the folder a whole snapshot of that map."""
         self._folder, self._memory = folder, memory
         map_id = memory.settings.map_id
@@ -25,23 +28,29 @@ class SnapshotFolder:
         self._stem = f"auto+{quote(map_id, safe='')[:150]}"
         if not map_id:
             self._stem += f"+{time.strftime('%Y%m%d-%H%M%S')}-{memory.instance[:6]}"
-        names = (self._stem + (f"+{n}" if n > 1 else "") + SUFFIX for n in itertools.count(1))
-        self._files = (folder / name for name in names)
         self._lock: TextIO | None = None
+        if writes:
+            # A folder that cannot be written is reported at each save.
+            with suppress(OSError):
+                self._claim()
         self.resumed: Path | None = None
-        earlier = []
-        while (free := next(self._files)).exists():
-            earlier.append(free)
-        self.automatic = free
-        for path in reversed(earlier):
+        self.move_on()
+        for age, path in enumerate(map(self._path, sorted(self._numbers(), reverse=True))):
             try:
-                memory.restore(path)
-            except (InputError, MemoryFullError, OSError) as error:
-                report("snapshot", f"not resuming: {error}. It stays, and saves go to {free.name}")
-            else:
-                self.resumed, self.automatic = path, path if path == earlier[-1] else free
-                break
-        self._saved = memory.instance, memory.bank.version
+                dropped = memory.restore(path).evicted
+            except (SnapshotError, OSError) as error:
+                report("snapshot", f"not resuming: {error}. Saves go to {self.automatic.name}")
+                continue
+            except BaseException:
+                self.close()
+                raise
+            if dropped:
+                report(
+                    "resume", f"{len(dropped)} keyframes of {path} do not fit, so that file stays"
+                )
+            self.resumed, self.automatic = path, self.automatic if age or dropped else path
+            break
+        self.saved = memory.instance, memory.bank.version
 
     def path_of(self, name: str) -> Path:
         name = name.removesuffix(SUFFIX)
@@ -54,23 +63,33 @@ class SnapshotFolder:
 
     def save_if_changed(self) -> None:
         bank = self._memory.bank
-        if (state := (bank.instance, bank.version)) != self._saved:
-            self._claim()
+        if (state := (bank.instance, bank.version)) != self.saved:
+            if self._claim():
+                # Another node may have written there in the meantime.
+                self.move_on()
             self._memory.save(self.automatic)
-            self._saved = state
+            self.saved = state
 
     def move_on(self) -> None:
         """To a new file, when the automatic one must not be overwritten."""
-        self.automatic = next(path for path in self._files if not path.exists())
+        self.automatic = self._path(max(self._numbers(), default=0) + 1)
 
     def close(self) -> None:
         if self._lock:
             self._lock.close()
 
-    def _claim(self) -> None:
-        """Before the first save: two nodes must not take turns at one file."""
+    def _path(self, number: int) -> Path:
+        return self._folder / (self._stem + (f"+{number}" if number > 1 else "") + SUFFIX)
+
+    def _numbers(self) -> list[int]:
+        pattern = re.escape(self._stem) + r"(?:\+([0-9]+))?" + re.escape(SUFFIX)
+        matches = (re.fullmatch(pattern, path.name) for path in self._folder.glob("auto+*"))
+        return [int(match[1] or 1) for match in matches if match]
+
+    def _claim(self) -> bool:
+        """Whether it was claimed only now. Two nodes must not take turns at one file."""
         if self._lock or not self._memory.settings.map_id:
-            return
+            return False
         self._folder.mkdir(parents=True, exist_ok=True)
         lock = (self._folder / f".{self._stem}.lock").open("w")
         try:
@@ -82,5 +101,8 @@ class SnapshotFolder:
             ) from None
         self._lock = lock
         # A kill during a save leaves these.
-        for partial in self._folder.glob(f".{self.automatic.name}.*.partial"):
-            partial.unlink()
+        for partial in self._folder.glob(f".*{SUFFIX}.*.partial"):
+            is_ours = partial.name.startswith((f".{self._stem}{SUFFIX}", f".{self._stem}+"))
+            if is_ours or time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
+                partial.unlink()
+        return True

@@ -154,3 +154,12 @@ def test_each_keyframe_moves_by_the_correction_at_its_stamp(device, policy):
     assert memory.retrieve(expected[3]).scores[0, 0] == pytest.approx(1)
     with pytest.raises(InputError, match="must rise"):
         memory.correct([0, 0], true[:2])
+
+
+def test_keyframes_from_before_the_clock_went_back_are_not_corrected():
+    memory, seconds = Memory(), np.array([1, 9]) * 10**9
+    memory.update([camera(0), camera(1)], stamps=seconds)
+    for x, stamp in zip((100, 101), seconds, strict=True):
+        memory.update([camera(x)], stamps=[stamp])
+    memory.correct(seconds, [camera(200), camera(201)])
+    assert [round(keyframe.pose[0, 3]) for keyframe in memory] == [0, 1, 200, 201]

@@ -194,6 +194,19 @@ def test_a_folder_saves_beside_a_damaged_snapshot(tmp_path):
     assert "damaged" in reports[0][1]
     assert boot(tmp_path, "lab")[0] == kept
     assert damaged.read_bytes() == b"oops"
+    damaged.unlink()
+    assert boot(tmp_path, "lab")[0]
+
+
+def test_a_folder_keeps_what_a_smaller_budget_cannot_hold_and_admits_one_writer(tmp_path):
+    _, kept = boot(tmp_path, "lab")
+    memory = Memory(budget=2, map_id="lab")
+    snapshots = SnapshotFolder(tmp_path, memory, print)
+    with pytest.raises(ValueError, match="another node saves"):
+        boot(tmp_path, "lab")
+    feed(memory, 2)
+    snapshots.save_if_changed()
+    assert Memory.load(tmp_path / "auto+lab.keepsake").ids == kept
 
 
 @pytest.mark.parametrize("name", ["", "..", "../x", "/tmp/x", "a/b", "a\n", ".hidden", "auto+lab"])

@@ -18,6 +18,7 @@ from keepsake_ros.intrinsics import Intrinsics
 # An image up to this much older than the last is out of order. Any older, and the clock went back.
 _OUT_OF_ORDER = SECOND // 4
 _MOST_WAITING = 256
+_CONFIRMING_IMAGES = 3
 
 
 class _Waiting(NamedTuple):
@@ -48,7 +49,8 @@ class CameraIntake:
         self._gate = Gate(poses.settings)
         self._chunker = Chunker(poses.settings, emit)
         self._waiting: deque[_Waiting] = deque()
-        self._waiting_bytes = 0
+        self._waiting_bytes = self._since_jump = 0
+        self._jumped_from_ns: int | None = None
         self._newest_ns: int | None = None
         self._said_uncalibrated = False
 
@@ -84,18 +86,31 @@ class CameraIntake:
             # Links that jumped before the camera did are near the new stamp, and stay.
             self._poses.history.forget_beyond((stamp_ns + newest_ns) // 2)
             jump = (newest_ns - stamp_ns) / SECOND
-            resets = self._poses.settings.on_clock_jump == "reset"
-            outcome = "are forgotten" if resets else "stay"
-            self._ledger.report(
-                "clock", f"the clock went back {jump:.3f} s; the keyframes {outcome}"
-            )
-            if resets:
-                self._gate = Gate(self._poses.settings)
-                self.on_reset()
+            self._ledger.report("clock", f"the clock went back {jump:.3f} s")
+            self._jumped_from_ns, self._since_jump = newest_ns, 0
+        self._confirm_jump(stamp_ns)
         self._newest_ns = stamp_ns
         self._waiting.append(_Waiting(stamp_ns, message.frame_id, image))
         self._waiting_bytes += 3 * image.width * image.height
         self.poll()
+
+    def look_anew(self) -> None:
+        """The next frame passes the gate."""
+        self._gate = Gate(self._poses.settings)
+
+    def _confirm_jump(self, stamp_ns: int) -> None:
+        """A stray stamp must not cost the memory, so the stream has to go on from the new time."""
+        if self._jumped_from_ns is None or stamp_ns >= self._jumped_from_ns:
+            self._jumped_from_ns = None
+            return
+        self._since_jump += 1
+        if self._since_jump == _CONFIRMING_IMAGES:
+            self._jumped_from_ns = None
+            if self._is_first and self._poses.settings.on_clock_jump == "reset":
+                self._ledger.report("new_world", "the clock went back: the keyframes are forgotten")
+                self.flush(await_poses=True)
+                self.look_anew()
+                self.on_reset()
 
     def poll(self) -> None:
         """Moves on the images whose pose has come. Call it after adding poses."""

@@ -45,4 +45,5 @@ def spin_until_interrupted(node: Any) -> None:
         except Exception:
             # rclpy raises on an invalid lifecycle request. That must not cost the memory.
             node.get_logger().error(traceback.format_exc())
-    executor.shutdown()
+    # Humble would wait for ever for a reply that is waiting for the worker.
+    executor.shutdown(timeout_sec=0)

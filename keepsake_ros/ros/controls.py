@@ -43,7 +43,11 @@ class Controls:
     def _serve(self, service: Any, name: str, start: Callable[[Any], Future[Any]]) -> None:
         async def callback(request: Any, reply: Any) -> Any:
             try:
+                self._mode.require_active()
                 change = await self._deferred.result(start(request))
+                # A save goes on from the worker to the saver.
+                if isinstance(change, Future):
+                    await self._deferred.result(change)
             except Exception as error:
                 status, _ = describe(error)
                 if service is Trigger:
@@ -86,9 +90,11 @@ class Controls:
             )
         )
 
-    def _save(self, request: Any) -> Future[None]:
+    def _save(self, request: Any) -> Future[Future[None]]:
         self._mode.require_writable()
-        return self._persistence.save(request.name)
+        path = self._persistence.path_of(request.name)
+        self._flush()
+        return self._updates.worker.submit(partial(self._persistence.save, path))
 
     def _load(self, request: Any) -> Future[Change]:
         self._flush()

@@ -1,6 +1,7 @@
 """The memory's values as ROS messages, and back."""
 
 import array
+import copy
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -24,7 +25,7 @@ from keepsake_ros.rotations import pose_matrix, quaternion_of
 
 ORIGINS: dict[int, Origin] = {msg.Frame.GENERATED: "generated", msg.Frame.OBSERVED: "observed"}
 _ORIGIN_CODES = {name: code for code, name in ORIGINS.items()}
-_descriptions: WeakKeyDictionary[Keyframe, dict[str, Any]] = WeakKeyDictionary()
+_descriptions: WeakKeyDictionary[Keyframe, Any] = WeakKeyDictionary()
 
 
 def byte_array(values: Any) -> "array.array[int]":
@@ -88,20 +89,22 @@ def tensor_from(message: Any) -> torch.Tensor:
 
 
 def keyframe_message(keyframe: Keyframe, *, with_pixels: bool) -> Any:
-    if keyframe not in _descriptions:
-        _descriptions[keyframe] = {
-            "id": keyframe.id,
-            "stamp": time_message(keyframe.stamp_ns),
-            "origin": _ORIGIN_CODES[keyframe.origin],
-            "generation": keyframe.generation,
-            "pose": pose_message(keyframe.pose),
-            "intrinsics": intrinsics_message(np.array(keyframe.intrinsics)),
-        }
-    message = msg.Keyframe(**_descriptions[keyframe])
-    if with_pixels:
-        if keyframe.image is not None:
-            message.image = image_message(keyframe.image.numpy(force=True), message.stamp)
-        message.tensors = [tensor_message(*named) for named in keyframe.tensors.items()]
+    """Without pixels it is shared, so do not change it."""
+    if (described := _descriptions.get(keyframe)) is None:
+        described = _descriptions[keyframe] = msg.Keyframe(
+            id=keyframe.id,
+            stamp=time_message(keyframe.stamp_ns),
+            origin=_ORIGIN_CODES[keyframe.origin],
+            generation=keyframe.generation,
+            pose=pose_message(keyframe.pose),
+            intrinsics=intrinsics_message(np.array(keyframe.intrinsics)),
+        )
+    if not with_pixels:
+        return described
+    message = copy.copy(described)
+    if keyframe.image is not None:
+        message.image = image_message(keyframe.image.numpy(force=True), message.stamp)
+    message.tensors = [tensor_message(*named) for named in keyframe.tensors.items()]
     return message
 
 

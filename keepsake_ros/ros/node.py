@@ -6,7 +6,7 @@ from typing import Any
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
-from keepsake_ros.errors import InputError, for_the_log
+from keepsake_ros.errors import InputError, KeepsakeError, for_the_log
 from keepsake_ros.ros.context import ros_context, spin_until_interrupted
 from keepsake_ros.ros.entities import Entities
 from keepsake_ros.ros.parameters import declare_settings, with_changes
@@ -76,7 +76,7 @@ class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
                         "unconfigured: deactivate and clean up"
                     )
                 self._wiring.change(settings)
-        except InputError as error:
+        except KeepsakeError as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
 

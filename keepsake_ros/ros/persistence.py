@@ -24,7 +24,12 @@ class Persistence:
         self._saver = Worker()
         self._periodic: Future[None] | None = None
         if folder := settings().snapshot_folder:
-            self._folder = SnapshotFolder(Path(folder).expanduser().absolute(), memory, report)
+            self._folder = SnapshotFolder(
+                Path(folder).expanduser().absolute(),
+                memory,
+                report,
+                writes=not settings().query_only,
+            )
             resumed, log = self._folder.resumed, entities.node.get_logger()
             why_not = (
                 f"no snapshot of the map {memory.settings.map_id!r}"
@@ -46,8 +51,8 @@ class Persistence:
             raise InputError("set the parameter snapshot_folder first")
         return self._folder.path_of(name)
 
-    def save(self, name: str) -> Future[None]:
-        return self._saver.submit(partial(self._memory.save, self.path_of(name)))
+    def save(self, path: Path) -> Future[None]:
+        return self._saver.submit(partial(self._memory.save, path))
 
     def _tick(self) -> None:
         if self._periodic is None or self._periodic.done():
@@ -56,7 +61,8 @@ class Persistence:
     def _save_if_changed(self) -> None:
         assert self._folder is not None
         try:
-            if not self._settings().query_only:
+            # What was taken before query-only mode is still saved, but not what was loaded in it.
+            if not self._settings().query_only or self._memory.instance == self._folder.saved[0]:
                 self._folder.save_if_changed()
         except Exception as error:
             self._report("snapshot", f"cannot save {self._folder.automatic}: {error}")

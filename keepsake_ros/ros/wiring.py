@@ -7,7 +7,6 @@ from nav_msgs.msg import Path
 from tf2_msgs.msg import TFMessage
 
 from keepsake_ros.device import limit_threads
-from keepsake_ros.errors import InputError
 from keepsake_ros.geometry import Floats
 from keepsake_ros.intake.camera import CameraIntake
 from keepsake_ros.intake.chunker import PosedFrame, remember
@@ -64,7 +63,7 @@ class Wiring:
             entities, memory, settings.max_branches, mode.require_active
         )
         deferred = Deferred(entities)
-        Controls(deferred, memory, updates, persistence, mode, self._flush)
+        Controls(deferred, memory, updates, persistence, mode, self._before_edit)
         GeneratorInput(
             entities, deferred, branches, updates, ledger, mode, self._accept, self._has_camera
         )
@@ -105,11 +104,10 @@ class Wiring:
 
     def change(self, settings: Settings) -> None:
         """Only LIVE_SETTINGS may differ. A new budget takes effect behind the queued frames."""
-        before, pinned = self._mode.settings, [self.memory.bank[id] for id in self.memory.pinned]
+        before = self._mode.settings
         if (settings.budget, settings.budget_mb) != (before.budget, before.budget_mb):
-            room = settings.budget_mb * 1e6 * self.memory.keyframe_share
-            if len(pinned) > settings.budget or sum(keyframe.nbytes for keyframe in pinned) > room:
-                raise InputError(f"{len(pinned)} pinned keyframes do not fit that budget")
+            # A trial on a copy, so that the caller hears of a budget that cannot hold.
+            self.memory.branch().set_budget(settings.budget, settings.budget_mb)
             self._updates.edit_unasked(
                 "failed", partial(self.memory.set_budget, settings.budget, settings.budget_mb)
             )
@@ -134,14 +132,28 @@ class Wiring:
         for intake in self._intakes.values():
             intake.flush(await_poses=self._mode.takes_frames)
 
+    def _before_edit(self) -> None:
+        """An edit may remove the view that a parked camera's gate still compares with."""
+        self._flush()
+        self._look_anew()
+
+    def _look_anew(self) -> None:
+        for intake in self._intakes.values():
+            intake.look_anew()
+
     def _on_camera_chunk(self, chunk: list[PosedFrame]) -> None:
         nbytes = sum(frame.pixels.nbytes for frame in chunk)
-        self._updates.submit(len(chunk), nbytes, partial(remember, self.memory, chunk))
+        update = self._updates.submit(len(chunk), nbytes, partial(remember, self.memory, chunk))
+        update.add_done_callback(self._after_camera_chunk)
+
+    def _after_camera_chunk(self, update: Any) -> None:
+        if update.cancelled() or update.exception():
+            self._look_anew()
 
     def _on_new_world(self) -> None:
-        for intake in self._intakes.values():
-            intake.flush()
-        self._updates.edit_unasked("failed", self.memory.reset)
+        self._before_edit()
+        if not self._mode.settings.query_only:
+            self._updates.edit_unasked("failed", self.memory.reset)
 
     def _on_tf(self, message: Any, *, static: bool) -> None:
         for stamped in message.transforms:

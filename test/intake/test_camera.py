@@ -107,6 +107,14 @@ def test_a_late_pose_and_a_long_chunk_stay_within_the_queues_bytes():
     assert [len(chunk) for chunk in rig.chunks] == [4, 4]
 
 
+def test_only_a_confirmed_jump_is_a_new_world():
+    rig, resets = Rig(on_clock_jump="reset"), []
+    rig.intake.on_reset = lambda: resets.append(rig.ledger.received)
+    for seconds in (100, 0, 0, 0, 101, 100.6, 101.1, 101.2, 101.3, 5, 5.1, 5.2, 5.3):
+        rig.frame(seconds)
+    assert resets == [12]
+
+
 def test_a_static_transform_may_come_after_the_first_image():
     rig = Rig()
     rig.frame(1, x=1, link=("map", "base"))

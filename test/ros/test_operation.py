@@ -64,6 +64,7 @@ def test_it_saves_by_itself_and_on_shutdown_and_resumes(graph, tmp_path):
     graph.start(**options).readings(keyframes=3)
     added = graph.add(chunk_of(random_poses(2)))
     assert list(added.ids) == [3, 4]
+    set_parameter(graph, "query_only", True)
     assert graph.stop() == 0
     assert Memory.load(tmp_path / "maps/auto+lab.keepsake").ids == [0, 1, 2, 3, 4]
 
@@ -127,3 +128,6 @@ def test_two_cameras_follow_a_loop_closure_and_a_new_world(graph):
         graph.readings(frames_received=6 + 2 * step)
     graph.readings(frames_pending=0)
     assert min(places())[0] >= 49
+    graph.call(Trigger, "reset")
+    drive(7, 53)
+    graph.wait(lambda: len(places()) == 2)

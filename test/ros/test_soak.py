@@ -87,7 +87,7 @@ def test_half_an_hour_with_flat_memory_and_latency(graph, tmp_path, dinov2_small
 
 
 def test_ten_times_the_rate_with_eight_clients(graph, dinov2_small):
-    graph.start(encoder=None, gate=False, budget_mb=800)
+    graph.start(gate=False, budget_mb=800, **NODE)
     camera(graph, 300)
     seen, faults, stop = {}, [], threading.Event()
 
