@@ -18,6 +18,8 @@ _ABANDONED_SECONDS = 3600
 
 
 class SnapshotFolder:
+    automatic: Path
+
     def __init__(
         self, folder: Path, memory: Memory, report: Report, *, writes: bool = True
     ) -> None:

@@ -24,7 +24,8 @@ def test_an_acknowledged_chunk_is_seen_by_the_next_query(graph, tiny_encoder):
     twin = Memory(budget=6, encoder=tiny_encoder, precision="float32")
     for seed in range(3):
         poses, images = random_poses(9, seed), random_images(9, seed)
-        reply, change = graph.add(chunk_of(poses, images)), twin.update(poses, images)
+        reply = graph.add(chunk_of(poses, images))
+        change = twin.update(poses, images, origin="generated")
         assert (reply.status.code, reply.version) == (Status.OK, seed + 1)
         assert (list(reply.ids), list(reply.retained)) == (change.ids, change.admitted)
         assert list(reply.evicted) == change.evicted
