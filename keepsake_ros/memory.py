@@ -4,12 +4,13 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from keepsake_ros import edits
 from keepsake_ros.arrays import ArrayLike, as_floats, as_integers
-from keepsake_ros.bank import Bank, new_instance
+from keepsake_ros.bank import Bank
 from keepsake_ros.change import Change
 from keepsake_ros.curation import Curator, Why
 from keepsake_ros.device import choose_device, finish_work, full_precision, uploaded
@@ -25,6 +26,9 @@ from keepsake_ros.retrieval.by_image import retrieve_by_features
 from keepsake_ros.retrieval.hits import Hits
 from keepsake_ros.settings import MemorySettings
 from keepsake_ros.snapshot import Snapshot, read_snapshot, write_snapshot
+
+if TYPE_CHECKING:
+    from keepsake_ros.branch import Branch
 
 _ON_THE_PATH = np.eye(4)
 
@@ -151,6 +155,8 @@ class Memory:
 
     def branch(self, budget: int | None = None) -> "Branch":
         """A copy for a rollout. It shares the keyframes of now, and never changes this memory."""
+        from keepsake_ros.branch import Branch
+
         return Branch(self, self.settings.budget if budget is None else budget)
 
     def pin(self, ids: Iterable[int]) -> Change:
@@ -268,39 +274,3 @@ class Memory:
         """To queries, which on a GPU run on another stream."""
         finish_work(self.device)
         self.bank = bank
-
-
-class Branch(Memory):
-    """Its new ids mean nothing to its parent. A `with` block discards it at the end."""
-
-    def __init__(self, parent: Memory, budget: int) -> None:
-        self.keyframe_share = parent.keyframe_share
-        super().__init__(parent.settings, budget=budget)
-        self._parent: Memory | None = parent
-        self.world_frame = parent.world_frame
-        self.bank = replace(parent.bank, instance=new_instance())
-        if self.settings.policy == "unbounded" and budget != parent.settings.budget:
-            raise InputError("the unbounded policy has no budget, so its branches take none")
-        with full_precision(self.device):
-            self._show(self._curator.trimmed(self.bank)[0])
-
-    def load_encoder(self) -> Encoder | None:
-        if self.encoder is None and self._parent is not None:
-            self.encoder = self._parent.encoder or self._parent.load_encoder()
-        return self.encoder
-
-    def discard(self) -> None:
-        """Frees its keyframes. It then finds nothing, and takes no more frames."""
-        self._parent = None
-        self.bank = Bank.empty(self.device)
-
-    def _show(self, bank: Bank) -> None:
-        if self._parent is None:
-            raise InputError("this branch has been discarded")
-        super()._show(bank)
-
-    def __enter__(self) -> "Branch":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.discard()

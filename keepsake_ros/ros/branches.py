@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from keepsake_ros.branch import Branch
 from keepsake_ros.errors import InputError, MemoryFullError
-from keepsake_ros.memory import Branch, Memory
+from keepsake_ros.memory import Memory
 from keepsake_ros.ros.entities import Entities
 from keepsake_ros.ros.status import answering
 from keepsake_ros.srv import DiscardBranch, OpenBranch
