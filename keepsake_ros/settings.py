@@ -131,7 +131,7 @@ class ProcessSettings(Schema):
         0,
         0,
         256,
-        "CPU threads for torch. 0: half the cores up to 4. evaluate, simulate: all.",
+        "CPU threads for torch. 0: half the cores up to 4 in the node, and all offline.",
     )
 
 

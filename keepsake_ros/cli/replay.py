@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         if (file := getattr(arguments, option)) and file.exists():
             raise InputError(f"{file} exists: remove it, or choose another --{option}")
 
-    from keepsake_ros.device import limit_threads
+    from keepsake_ros.device import limit_threads, usable_cores
     from keepsake_ros.intake.chunker import PosedFrame, remember
     from keepsake_ros.intake.queues import QueuedMemory
     from keepsake_ros.mcap_log import McapLog
@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
 
     recording = open_recording(arguments.source, source_options(arguments, settings))
     export_images([], arguments.out)
-    limit_threads(settings.threads)
+    limit_threads(settings.threads or usable_cores())
     memory = QueuedMemory(settings, world_frame=recording.world_frame)
     with ExitStack() as stack:
         log = None

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.executors import SingleThreadedExecutor
 
 from keepsake_ros.bench.encoding import model_folder
 from keepsake_ros.bench.timing import Bench, Figure
+from keepsake_ros.errors import KeepsakeError
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.bench_peers import query
 from keepsake_ros.ros.private_graph import NODE, PrivateGraph
@@ -67,8 +69,11 @@ def live_node(bench: Bench) -> Iterator[Figure]:
 class _Trial:
     def __init__(self, graph: PrivateGraph) -> None:
         self._graph, node = graph, graph.node
+        # With rclpy's global executor, each call took longer than the last.
+        asker, self._executor = rclpy.create_node("asker"), SingleThreadedExecutor()
+        self._executor.add_node(asker)
         self.real, self._empty = (
-            node.create_client(Retrieve, f"{n}/retrieve") for n in ("keepsake", "empty")
+            asker.create_client(Retrieve, f"{n}/retrieve") for n in ("keepsake", "empty")
         )
         self._readings: list[dict[str, str]] = []
         node.create_subscription(DiagnosticArray, "/diagnostics", self._note, qos.LATEST)
@@ -115,16 +120,19 @@ class _Trial:
                     started = time.perf_counter()
                     answer = self._call(client, request)
                     its_times.append(1000 * (time.perf_counter() - started))
+                    if name.endswith("image") and not any(k.image.width for k in answer.keyframes):
+                        raise KeepsakeError("a reply lacks its image, so the times do not compare")
             (empty, ours), slowest = np.median(times, axis=1), np.percentile(times, 99, axis=1)
             note = f"99th percentiles {slowest[1]:.1f} and {slowest[0]:.1f} ms"
             yield Figure(name, ours, "an empty service with the same reply", empty, note=note)
 
     def _call(self, client: Any, request: Any) -> Any:
         while True:
-            reply = client.call_async(request)
-            rclpy.spin_until_future_complete(self._graph.node, reply, timeout_sec=2)
-            if reply.done():
-                return reply.result().retrieval
+            reply, deadline = client.call_async(request), time.monotonic() + 2
+            while time.monotonic() < deadline:
+                self._executor.spin_once(timeout_sec=0.5)
+                if reply.done():
+                    return reply.result().retrieval
             self._graph.check()
 
     def _note(self, message: Any) -> None:

@@ -28,7 +28,7 @@ _PICTURES = 24
 
 def query(held: Any = None) -> Any:
     """`held` is an earlier reply, whose images the client has."""
-    message = Query(poses=[pose_message(room.tour_pose(0.02))])
+    message = Query(poses=[pose_message(room.tour_pose(0.25))])
     if held:
         message.held_instance, message.held_ids = held.instance, list(held.ids)
     return Retrieve.Request(query=message)
@@ -92,7 +92,7 @@ def empty_service(node: Any) -> None:
             rclpy.spin_until_future_complete(
                 node, reply := client.call_async(request), timeout_sec=1
             )
-            if reply.done():
+            if reply.done() and reply.result().retrieval.keyframes:
                 return reply.result()
 
     whole = ask(query())

@@ -74,7 +74,8 @@ def image_message(pixels: Pixels, stamp: Any = None, frame_id: str = "") -> Any:
     height, width, _ = pixels.shape
     image = Image(height=height, width=width, encoding="rgb8", step=3 * width)
     image.header.stamp, image.header.frame_id = stamp or Time(), frame_id
-    image.data = byte_array(pixels)
+    # Assigning would copy it a second time.
+    image.data.frombytes(np.ascontiguousarray(pixels).reshape(-1).data)
     return image
 
 
