@@ -106,6 +106,7 @@ class Graph:
     def connect(self, is_heard):
         """Our side of a match can come first, so also wait for the node's next sign of life."""
         self.wait(is_heard)
+        time.sleep(0.25)
         self.readings()
 
     def request(self, service, name, /, **fields):

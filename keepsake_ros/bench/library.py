@@ -10,6 +10,7 @@ import numpy as np
 
 from keepsake_ros.bench import reference
 from keepsake_ros.bench.timing import Bench, Figure
+from keepsake_ros.files import written_whole
 from keepsake_ros.geometry import Floats
 from keepsake_ros.memory import Memory
 
@@ -96,6 +97,20 @@ def queries(bench: Bench) -> Iterator[Figure]:
         f"WorldMem's rule, {reference.WORLDMEM_SAMPLES} random points",
         partial(reference.worldmem_picks, targets[:1], stored, 1 - bank.ids / bank.next_id, 8),
     )
+
+
+def snapshots(bench: Bench) -> Iterator[Figure]:
+    poses, features = walk(32)
+    memory, path, raw = Memory(bench.settings), bench.scratch / "memory", bench.scratch / "raw"
+    pixels = np.random.default_rng(0).integers(0, 256, (32, 480, 640, 3), np.uint8)
+    memory.update(poses, pixels, features)
+
+    def write() -> None:
+        with written_whole(raw) as file:
+            file.write(pixels.data)
+
+    yield bench.timed("save", partial(memory.save, path), "writing the pixels to disk", write)
+    yield bench.timed("load", partial(memory.restore, path), "reading the pixels", raw.read_bytes)
 
 
 def walk(count: int) -> tuple[Floats, Any]:

@@ -13,6 +13,7 @@ from keepsake_ros.cli.options import add_settings, settings_from
 _GROUPS = {
     "updates": "bench.library:updates",
     "queries": "bench.library:queries",
+    "snapshots": "bench.library:snapshots",
     "encoder": "bench.encoding:encoder",
     "recordings": "bench.recordings:images_to_bank",
     "commands": "bench.recordings:commands",

@@ -61,6 +61,9 @@ class CameraInput:
 
     @property
     def has_publisher(self) -> bool:
+        # It may have appeared since the last tick.
+        if not self._image.had_publisher and self._mode.active:
+            self._image.refresh()
         return self._image.had_publisher
 
     def _on_loss(self, event: Any) -> None:

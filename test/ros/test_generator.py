@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import torch
-from graph import chunk_of
+from graph import chunk_of, image
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from support import ROOT, camera, random_images, random_poses
@@ -189,7 +189,8 @@ def test_a_burst_of_chunks_and_queries_is_taken_whole(graph):
 
 
 def test_a_chunk_cannot_shut_the_camera_out(graph, tiny_encoder):
-    graph.start(encoder=tiny_encoder).publisher(Image, "image")
+    images = graph.start(encoder=tiny_encoder).publisher(Image, "image")
+    graph.wait(lambda: images.publish(image(1)) or graph.readings()["frames_received"] != "0")
     for chunk in (FrameChunk(frames=[Frame()]), chunk_of([camera()], features=[1.0, 2.0])):
         assert "must have images, or features of length 64" in graph.add(chunk).status.message
     assert graph.add(chunk_of([camera()])).status.code == Status.OK
