@@ -17,6 +17,23 @@
       <userTransports>
         <transport_id>large_shared_memory</transport_id>
       </userTransports>
+      <!-- A process that starts can miss the first answer, and then waits for the next of these. -->
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement><sec>1</sec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
     </rtps>
   </participant>
+  <!--
+    A new client can send its request before the service has discovered where the reply goes.
+    By default the reply is dropped after 0.1 s, but discovery repeats itself only every second.
+  -->
+  <publisher profile_name="service">
+    <qos>
+      <reliability>
+        <max_blocking_time><sec>3</sec></max_blocking_time>
+      </reliability>
+    </qos>
+  </publisher>
 </profiles>

@@ -26,8 +26,25 @@
         <transport_id>large_udp</transport_id>
       </userTransports>
       <useBuiltinTransports>false</useBuiltinTransports>
+      <!-- A process that starts can miss the first answer, and then waits for the next of these. -->
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement><sec>1</sec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
     </rtps>
   </participant>
+  <!--
+    A new client can send its request before the service has discovered where the reply goes.
+    By default the reply is dropped after 0.1 s, but discovery repeats itself only every second.
+  -->
+  <publisher profile_name="service">
+    <qos>
+      <reliability>
+        <max_blocking_time><sec>3</sec></max_blocking_time>
+      </reliability>
+    </qos>
+  </publisher>
   <subscriber profile_name="topics" is_default_profile="true">
     <unicastLocatorList>
       <locator><udpv4/></locator>

@@ -1,8 +1,10 @@
 import importlib.util
+from pathlib import Path
 
 import pytest
 
 from keepsake_ros.ros.interfaces import provide_interfaces
+from keepsake_ros.ros.transport import PROFILE_VARIABLE
 
 if importlib.util.find_spec("rclpy") is None:
     collect_ignore_glob = ["*.py"]
@@ -16,6 +18,10 @@ def _ros():
     from rclpy.signals import SignalHandlerOptions
 
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    # A process reads its profile once, with its first node. Child processes must not inherit it.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(PROFILE_VARIABLE, str(Path(__file__).with_name("quick_discovery.xml")))
+        rclpy.create_node("first").destroy_node()
     yield
     rclpy.shutdown()
 
