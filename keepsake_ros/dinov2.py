@@ -10,16 +10,18 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn import functional as F
 
+from keepsake_ros.layers import Linear, attention
+
 Affine = tuple[torch.Tensor, torch.Tensor]
 
 
 class _Block(NamedTuple):
-    """Its norms' gains and its layer scales are folded into the matrices."""
+    """Its norms' gains, its layer scales and the attention's scale are folded into the matrices."""
 
-    to_heads: Affine
-    from_heads: Affine
-    widen: Affine
-    narrow: Affine
+    to_heads: Linear
+    from_heads: Linear
+    widen: Linear
+    narrow: Linear
 
 
 class Dinov2:
@@ -44,7 +46,7 @@ class Dinov2:
             self._block(weights, f"encoder.layer.{n}.") for n in range(config["num_hidden_layers"])
         ]
         matrix, bias = _affine(weights, "embeddings.patch_embeddings.projection")
-        self._embed = self._placed((matrix.permute(0, 2, 3, 1).flatten(1), bias))
+        self._embed = Linear(matrix.permute(0, 2, 3, 1).flatten(1), bias, device, dtype)
         self._last_norm = tuple(
             part.to(device, copy=True) for part in _affine(weights, "layernorm")
         )
@@ -68,20 +70,16 @@ class Dinov2:
         )
         cells = cells.transpose(2, 3).reshape(count, rows * columns, -1).to(self._dtype)
         # The sum over blocks stays in float32, which half precision would round at every step.
-        patches = F.linear(cells, *self._embed) + self._positions_for(rows, columns)
+        patches = self._embed(cells) + self._positions_for(rows, columns)
         tokens = torch.cat([self._leading.expand(count, -1, -1), patches], 1)
         for block in self._blocks:
-            heads = F.linear(self._normed(tokens), *block.to_heads)
-            heads = heads.view(count, -1, 3, self._heads, self.width // self._heads)
-            attended = F.scaled_dot_product_attention(*heads.permute(2, 0, 3, 1, 4))
-            tokens += F.linear(attended.transpose(1, 2).flatten(2), *block.from_heads)
-            wide = F.linear(self._normed(tokens), *block.widen)
+            heads = block.to_heads(self._normed(tokens)).unflatten(2, (3, self._heads, -1))
+            tokens += block.from_heads(attention(heads))
+            wide = block.widen(self._normed(tokens), gelu=not self._gated)
             if self._gated:
                 gate, value = wide.chunk(2, -1)
                 wide = F.silu(gate).mul_(value)
-            else:
-                torch.ops.aten.gelu_(wide)
-            tokens += F.linear(wide, *block.narrow)
+            tokens += block.narrow(wide)
         gain, bias = self._last_norm
         tokens = F.layer_norm(tokens, (self.width,), gain, bias, self._epsilon)
         return tokens[:, 0], tokens[:, len(self._leading) :]
@@ -103,24 +101,24 @@ class Dinov2:
             matrix, bias = map(
                 torch.cat, zip(*(_affine(weights, layer + n) for n in names), strict=True)
             )
-            return self._placed((matrix * gain, bias + matrix @ shift))
+            return matrix * gain, bias + matrix @ shift
 
         def before(scale: str, name: str) -> Affine:
             matrix, bias = _affine(weights, layer + name)
             gain = weights[f"{layer}{scale}.lambda1"].float()
-            return self._placed((gain[:, None] * matrix, gain * bias))
+            return gain[:, None] * matrix, gain * bias
 
         widen, narrow = ("weights_in", "weights_out") if self._gated else ("fc1", "fc2")
-        return _Block(
-            after("norm1", *(f"attention.attention.{name}" for name in ("query", "key", "value"))),
+        to_heads = after("norm1", *(f"attention.attention.{n}" for n in ("query", "key", "value")))
+        for part in to_heads:
+            part[: self.width] *= (self.width // self._heads) ** -0.5
+        affines = (
+            to_heads,
             before("layer_scale1", "attention.output.dense"),
             after("norm2", f"mlp.{widen}"),
             before("layer_scale2", f"mlp.{narrow}"),
         )
-
-    def _placed(self, affine: Affine) -> Affine:
-        matrix, bias = (part.to(self._device, self._dtype, copy=True) for part in affine)
-        return matrix, bias
+        return _Block(*(Linear(*affine, self._device, self._dtype) for affine in affines))
 
 
 def _affine(weights: Mapping[str, torch.Tensor], name: str) -> Affine:

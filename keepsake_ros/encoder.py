@@ -16,7 +16,7 @@ _IMAGENET_STD = (0.229, 0.224, 0.225)
 # DINOv2 ships with "resize the shorter side to 256, then take the central 224".
 _CROP_SHARE = 224 / 256
 # Larger batches only fall out of a CPU's cache.
-_BATCH = {"cpu": 8, "cuda": 80}
+_BATCH = {"cpu": 4, "cuda": 80}
 # A GPU's batches are padded to a multiple of this, so that it meets few shapes.
 _GPU_STEP = 4
 
