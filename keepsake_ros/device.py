@@ -68,6 +68,14 @@ def finish_work(device: torch.device) -> None:
         torch.cuda.current_stream(device).synchronize()
 
 
+def keep_freed_pages() -> None:
+    """glibc hands back each large block that is freed, until it has seen a larger one go.
+
+    Faulting the pages in again costs an encoder on the CPU a tenth of its time.
+    """
+    torch.empty(30 << 20, dtype=torch.uint8)
+
+
 def limit_threads(threads: int) -> None:
     """For our own processes only: the library leaves its host's threading alone."""
     torch.set_num_threads(threads or min(max(usable_cores() // 2, 1), 4))

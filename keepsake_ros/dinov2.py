@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn import functional as F
 
-from keepsake_ros.layers import Linear, attention
+from keepsake_ros.kernels import Linear, attention
 
 Affine = tuple[torch.Tensor, torch.Tensor]
 
@@ -73,7 +73,8 @@ class Dinov2:
         patches = self._embed(cells) + self._positions_for(rows, columns)
         tokens = torch.cat([self._leading.expand(count, -1, -1), patches], 1)
         for block in self._blocks:
-            heads = block.to_heads(self._normed(tokens)).unflatten(2, (3, self._heads, -1))
+            heads = block.to_heads(self._normed(tokens))
+            heads = heads.view(count, -1, 3, self._heads, self.width // self._heads)
             tokens += block.from_heads(attention(heads))
             wide = block.widen(self._normed(tokens), gelu=not self._gated)
             if self._gated:

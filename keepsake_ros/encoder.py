@@ -7,7 +7,7 @@ import torch
 from torch.nn.functional import interpolate, normalize
 
 from keepsake_ros.checkpoint import load_model
-from keepsake_ros.device import fastest_precision, uploaded
+from keepsake_ros.device import fastest_precision, keep_freed_pages, uploaded
 from keepsake_ros.errors import EncoderError
 from keepsake_ros.settings import MemorySettings
 
@@ -27,6 +27,7 @@ class Encoder:
         self.device = device
         self.dtype = encoder_dtype(settings, device)
         self._model = load_model(settings.encoder, device, self.dtype)
+        keep_freed_pages()
         self._extremes = uses_extremes(settings)
         self.length = self._model.width * (1 + self._extremes)
         self.identity = f"{recipe_of(settings)}, weights {self._model.fingerprint}"

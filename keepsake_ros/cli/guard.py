@@ -1,5 +1,7 @@
 """What every executable does around its work."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -20,6 +22,8 @@ def guarded(name: str, work: Callable[[], int]) -> int:
     """Turns a user's mistake into one message and an exit status."""
     for variable, value in _QUIET_LIBRARIES.items():
         os.environ.setdefault(variable, value)
+    # Python's last search for cycles, among all of torch's objects, only delays the exit.
+    atexit.register(gc.freeze)
     # A plain kill then also stops our child processes, and closes files.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -38,7 +38,6 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     from keepsake_ros.device import limit_threads, usable_cores
     from keepsake_ros.intake.chunker import PosedFrame, remember
     from keepsake_ros.intake.queues import QueuedMemory
-    from keepsake_ros.mcap_log import McapLog
     from keepsake_ros.replay import replay
     from keepsake_ros.sources import open_recording
 
@@ -49,6 +48,8 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     with ExitStack() as stack:
         log = None
         if arguments.mcap:
+            from keepsake_ros.mcap_log import McapLog
+
             log = McapLog(stack.enter_context(written_whole(arguments.mcap)), recording.world_frame)
             stack.callback(log.finish)
 

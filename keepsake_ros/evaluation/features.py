@@ -29,7 +29,8 @@ class CachedFeatures:
         self._encoder: Encoder | None = None
         if not model_files(settings.encoder):
             self._encoder = Encoder(settings, self._device)
-        model = files_key(model_files(settings.encoder)), code_key("encoder.py", "dinov2.py")
+        code = code_key("encoder.py", "dinov2.py", "kernels.py")
+        model = files_key(model_files(settings.encoder)), code
         arithmetic = self._device.type, encoder_dtype(settings, self._device)
         self.key = key_of(frames_key, model, settings.preprocess, settings.encoder_size, arithmetic)
         self._folder = cache / "features" / self.key

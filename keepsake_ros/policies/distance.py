@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from keepsake_ros.geometry import Floats
+from keepsake_ros.kernels import in_place
 
 
 def separation(first: torch.Tensor, second: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -16,7 +17,8 @@ def separation(first: torch.Tensor, second: torch.Tensor) -> tuple[torch.Tensor,
         others = second[:, :3, 3].contiguous(), second[:, :3, :3].reshape(-1, 9)
     # The matrix-product shortcut would lose millimetres at UTM magnitudes.
     metres = torch.cdist(positions, others[0], compute_mode="donot_use_mm_for_euclid_dist")
-    return metres, (rotations @ others[1].T).sub_(1).mul_(0.5).clamp_(-1, 1).acos_()
+    cosines = torch.mm(0.5 * rotations, others[1].T).sub_(0.5)
+    return metres, in_place("arccos", cosines.clamp_(-1, 1))
 
 
 def host_separation(first: Floats, second: Floats) -> tuple[Floats, Floats]:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from keepsake_ros.kernels import products
 from keepsake_ros.policies.distance import pose_distance
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 from keepsake_ros.policies.summary import Views
@@ -45,7 +46,7 @@ class KCenter(Policy):
             return keep_all(pool, archive)
         cost = pose_distance(pool.poses, archive.views.poses).neg_().expm1_().mul_(-POSE_WEIGHT)
         if pool.features is not None and archive.views.features is not None:
-            cost.add_(1 - pool.features @ archive.views.features.T, alpha=APPEARANCE_WEIGHT)
+            cost.add_(1 - products(pool.features, archive.views.features), alpha=APPEARANCE_WEIGHT)
         # Each step depends on the last, so the loop is quickest on the host.
         costs = cost.cpu().numpy()
         rows = pool.protected()

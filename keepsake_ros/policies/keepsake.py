@@ -5,6 +5,7 @@ import torch
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.geometry import Floats
+from keepsake_ros.kernels import in_place, products
 from keepsake_ros.policies.distance import median_scale, separation
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 from keepsake_ros.settings import MemorySettings
@@ -48,12 +49,10 @@ class Keepsake(Policy):
         scale = median_scale(*(metres.triu_(1) for metres, _ in apart))
         strips = []
         for start, (metres, radians) in zip(starts, apart, strict=True):
-            strip = radians.mul_(-2 / np.pi).add_(metres, alpha=-1 / scale).exp_()
+            strip = in_place("exp", radians.mul_(-2 / np.pi).add_(metres, alpha=-1 / scale))
             if features is not None:
-                cosine = (features[start : start + step] @ features[start:].T).relu_()
-                strip.mul_(self.settings.pose_weight).add_(
-                    cosine, alpha=1 - self.settings.pose_weight
-                )
+                cosine = products(features[start : start + step], features[start:]).relu_()
+                strip.lerp_(cosine.double(), 1 - self.settings.pose_weight)
             strips.append(strip.triu_(1).numpy(force=True))
         return strips
 

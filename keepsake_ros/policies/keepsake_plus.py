@@ -176,7 +176,7 @@ class _Update:
         medoids.resize(pool.budget - passing)
         medoids.swap()
         if passing and len(rows) - 1 not in medoids.rows:
-            medoids.rows.append(len(rows) - 1)
+            medoids.add(len(rows) - 1)
         medoids.resize(pool.budget)
         return [rows[index] for index in sorted(medoids.rows)]
 

@@ -23,6 +23,14 @@ class Medoids:
         self._fixed = len(fixed)
         # Dearer than any row, for columns that have no second choice.
         self._unserved = 2 * costs.max(0)
+        # For each column: the slot of its cheapest chosen row, that cost, and the next cheapest.
+        self._nearest = np.zeros(costs.shape[1], np.intp)
+        self._best, self._second = self._unserved.copy(), self._unserved.copy()
+        self._stale = np.ones(costs.shape[1], bool)
+
+    def add(self, row: int) -> None:
+        self.rows.append(row)
+        self._note(row)
 
     def resize(self, count: int) -> None:
         """Adds the most useful rows or removes the least, one at a time."""
@@ -30,13 +38,15 @@ class Medoids:
         while len(rows) > count:
             nearest, best, second = self._nearest_two()
             loss = np.bincount(nearest, second - best, len(rows)) - self._rents[rows]
-            del rows[self._fixed + int(loss[self._fixed :].argmin())]
+            slot = self._fixed + int(loss[self._fixed :].argmin())
+            self._note(rows.pop(slot))
+            nearest -= nearest > slot
         if len(rows) < count:
             best = costs[rows].min(0) if rows else self._unserved
             barred = self._rents.copy()
             barred[rows] = np.inf
             while len(rows) < count:
-                rows.append(int((np.minimum(costs, best).sum(1) + barred).argmin()))
+                self.add(int((np.minimum(costs, best).sum(1) + barred).argmin()))
                 best, barred[rows[-1]] = np.minimum(best, costs[rows[-1]]), np.inf
 
     def swap(self) -> None:
@@ -65,12 +75,22 @@ class Medoids:
             if change[other, slot] >= -_LEAST_GAIN * total:
                 return
             rows[slot], others[other] = int(others[other]), rows[slot]
+            self._note(rows[slot])
+            self._note(others[other])
             # A row that gains in no exchange now seldom does after this one.
             others = others[change.min(1) < 0]
 
+    def _note(self, row: int) -> None:
+        """A row that comes or goes changes only the columns that it serves first or second."""
+        self._stale |= self._costs[row] <= self._second
+
     def _nearest_two(self) -> tuple[NDArray[np.intp], Costs, Costs]:
-        chosen = self._costs[self.rows]
-        nearest, columns = chosen.argmin(0), np.arange(chosen.shape[1])
-        best = chosen[nearest, columns]
-        chosen[nearest, columns] = self._unserved
-        return nearest, best, chosen.min(0)
+        stale = np.flatnonzero(self._stale)
+        if len(stale):
+            chosen = self._costs.T[stale].take(self.rows, axis=1)
+            nearest = chosen.argmin(1)
+            cells = np.arange(len(stale)), nearest
+            self._nearest[stale], self._best[stale] = nearest, chosen[cells]
+            chosen[cells] = self._unserved[stale]
+            self._second[stale], self._stale[stale] = chosen.min(1), False
+        return self._nearest, self._best, self._second

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from keepsake_ros.kernels import products
 from keepsake_ros.policies.medoids import Costs
 
 # Even before the summary is full, views this near are one.
@@ -62,12 +63,17 @@ def separation_of(first: Views, second: Views, metric: Metric) -> Separation:
         turn = poses[:, :3, :3].flatten(1) * 0.5**0.5
         return torch.cat([turn, (poses[:, :3, 3] - origin) / metric.scene_depth], 1)
 
-    motion = torch.cdist(points(first.poses), points(second.poses)).float()
+    # The squared distances, as one product in float64. cdist would make two more passes in it.
+    ours, theirs = points(first.poses), points(second.poses)
+    lengths = [part.square().sum(1, keepdim=True) for part in (ours, theirs)]
+    ours = torch.cat([-2 * ours, lengths[0], torch.ones_like(lengths[0])], 1)
+    theirs = torch.cat([theirs, torch.ones_like(lengths[1]), lengths[1]], 1)
+    motion = (ours @ theirs.T).float().relu_().sqrt_()
     cost = motion.clamp(max=20).neg_().exp_().neg_().add_(1)
     if first.features is None or second.features is None:
         return Separation(motion.numpy(force=True), None, cost.numpy(force=True))
-    unlikeness = (first.features @ second.features.T).neg_().add_(1).relu_()
-    cost = unlikeness.lerp(cost, metric.pose_weight)
+    unlikeness = products(first.features, second.features).neg_().add_(1).relu_()
+    cost.lerp_(unlikeness, 1 - metric.pose_weight)
     return Separation(*(part.numpy(force=True) for part in (motion, unlikeness, cost)))
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from keepsake_ros.layers import Linear, attention
+from keepsake_ros.kernels import Linear, attention, in_place, products
 
 TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 0.06, torch.float16: 0.01}
 
@@ -34,3 +34,19 @@ def test_attention_stays_exact_when_keys_share_a_large_part(device, dtype, token
     expected = torch.einsum("nhqk,nkhd->nqhd", weights, values).flatten(2)
     found = attention(heads.to(device)).double().cpu()
     torch.testing.assert_close(found, expected, atol=TOLERANCES[dtype] / 2, rtol=0)
+
+
+@pytest.mark.parametrize(("rows", "columns", "length"), [(3, 0, 8), (128, 256, 1), (130, 300, 50)])
+def test_products_of_any_shape_and_layout(device, rows, columns, length):
+    torch.manual_seed(0)
+    first, second = (torch.randn(length, count).T for count in (rows, columns))
+    found = products(first.to(device), second.to(device)).cpu()
+    torch.testing.assert_close(found, first @ second.T, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("function", ["arccos", "exp"])
+def test_functions_in_place_are_torchs(device, function):
+    values = torch.linspace(-1, 1, 99, dtype=torch.float64, device=device)
+    expected = getattr(torch, function)(values)
+    assert in_place(function, values) is values
+    torch.testing.assert_close(values, expected, atol=1e-14, rtol=0)
