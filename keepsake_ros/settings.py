@@ -114,7 +114,7 @@ class CameraSettings(Schema):
 
     gate: bool = option(True, "Skip camera frames that add nothing.")
     gate_distance: float = number(0.1, 0, 1e6, "Metres of travel that make a frame new.")
-    gate_angle_deg: float = number(8.0, 0, 180, "Degrees of rotation that make a frame new.")
+    gate_angle_deg: float = number(4.0, 0, 180, "Degrees of rotation that make a frame new.")
     gate_change: float = number(0.05, 0, 1, "The changed share of an image that makes it new.")
     gate_max_rate: float = number(10.0, 0.01, 1e4, "The most frames per second that pass.")
 

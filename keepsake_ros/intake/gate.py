@@ -17,6 +17,8 @@ _CELLS = (32, 24)
 _CHANGED_LEVELS = 20
 # Without this slack, jitter would halve the rate of a camera that runs at exactly the limit.
 _RATE_SLACK = 0.9
+# Only a view that has moved this many thresholds gets more than this share of the rate.
+_LEAP, _USUAL_RATE_SHARE = 4, 0.75
 
 
 class Gate:
@@ -35,7 +37,8 @@ class Gate:
         # Differences are absolute so that frames keep flowing after the clock jumps back.
         if not moved and abs(stamp_ns - self._looked_ns) < _LOOK_EVERY:
             return "redundant"
-        interval = _RATE_SLACK * SECOND / settings.gate_max_rate
+        share = 1 if moved and self._has_moved(pose, _LEAP) else _USUAL_RATE_SHARE
+        interval = _RATE_SLACK * SECOND / (share * settings.gate_max_rate)
         if self._pose is not None and abs(stamp_ns - self._passed_ns) < interval:
             return "rate_limited"
         pixels = image.decode()
@@ -46,11 +49,14 @@ class Gate:
         self._pose, self._cells, self._passed_ns = pose, cells, stamp_ns
         return pixels
 
-    def _has_moved(self, pose: Floats) -> bool:
+    def _has_moved(self, pose: Floats, thresholds: float = 1) -> bool:
+        if self._pose is None:
+            return True
+        metres = math.dist(pose[:3, 3], self._pose[:3, 3])
+        degrees = math.degrees(angle_between(pose, self._pose))
         return (
-            self._pose is None
-            or math.dist(pose[:3, 3], self._pose[:3, 3]) >= self._settings.gate_distance
-            or math.degrees(angle_between(pose, self._pose)) >= self._settings.gate_angle_deg
+            metres >= thresholds * self._settings.gate_distance
+            or degrees >= thresholds * self._settings.gate_angle_deg
         )
 
     def _changed_share(self, cells: Pixels) -> float:

@@ -98,4 +98,5 @@ def test_bad_arguments_get_one_message(keepsake, replay, folder):
 def test_a_real_walk_fills_the_budget(keepsake, shared):
     result = keepsake("replay", shared / "data/hololens_000", "--encoder", "none")
     assert (result["frames_read"], len(result["retained"])) == (373, 32)
-    assert result["frames_considered"] + result["dropped"]["redundant"] == 373
+    assert result["dropped"].keys() == {"redundant", "rate_limited"}
+    assert result["frames_considered"] + sum(result["dropped"].values()) == 373

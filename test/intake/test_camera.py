@@ -164,7 +164,9 @@ def test_a_parked_robot_is_nearly_idle_yet_notices_a_changed_scene():
     assert rig.ledger.dropped == {"redundant": 328}
 
 
-@pytest.mark.parametrize(("speed", "rate", "passed"), [(0.26, 30, 5), (30, 30, 20), (30, 10, 20)])
+@pytest.mark.parametrize(
+    ("speed", "rate", "passed"), [(0.26, 30, 5), (2, 30, 15), (30, 30, 20), (30, 10, 20)]
+)
 def test_the_gate_passes_frames_by_distance_up_to_its_rate(speed, rate, passed):
     rig = Rig(gate=True)
     for index in range(2 * rate):
