@@ -21,6 +21,8 @@ class Field(NamedTuple):
     description: str
     range: tuple[Any, Any] | None = None
     type: Any = None
+    # Text with commas, which may also be given as a list.
+    is_list: bool = False
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -36,6 +38,8 @@ class Field(NamedTuple):
             return _FLAGS[str(value).lower()]
         if self.choices and not (isinstance(value, str) and value in self.choices):
             raise ValueError(f"{', '.join(map(repr, self.choices[:-1]))} or {self.choices[-1]!r}")
+        if self.is_list and isinstance(value, list):
+            return ",".join(map(str, value))
         if not isinstance(value, str | Path) or (self.default and value == ""):
             raise ValueError("some text")
         return str(value)
@@ -61,8 +65,12 @@ def option(default: object, description: str) -> Any:
     return Field(default, description)
 
 
+def listing(description: str) -> Any:
+    return Field("", description, is_list=True)
+
+
 class Schema:
-    """Immutable. Subclasses declare annotated attributes with `number` and `option`."""
+    """Immutable. Subclasses declare annotated attributes with `number`, `option` and `listing`."""
 
     fields: ClassVar[dict[str, Field]] = {}
     # The values that were set explicitly.

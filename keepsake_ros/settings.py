@@ -10,7 +10,7 @@ import yaml
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.limits import MAX_BUDGET, MAX_FRAMES_PER_UPDATE
-from keepsake_ros.schema import Schema, nearest_name, number, option
+from keepsake_ros.schema import Schema, listing, nearest_name, number, option
 from keepsake_ros.text import read_text
 
 MainPolicy = Literal[
@@ -140,7 +140,7 @@ class NodeSettings(Schema):
 
     autostart: bool = option(True, "Configure and activate without a lifecycle manager.")
     use_camera: bool = option(True, "Subscribe to a camera. Generator input is always on.")
-    more_images: str = option("", "Further cameras' image topics, as a list or with commas.")
+    more_images: str = listing("Further cameras' image topics, as a list or with commas.")
     query_only: bool = option(
         False, "Answer queries, but take no frames or edits, and save nothing."
     )
@@ -205,8 +205,6 @@ def _parameters_in(document: object) -> dict[str, object]:
         for key, value in sections[name].items():
             if key == "use_sim_time":
                 continue
-            if key == "more_images" and isinstance(value, list):
-                value = ",".join(map(str, value))
             if name.endswith("keepsake") or is_meant_for_us(str(key)):
                 values[key] = value
             else:

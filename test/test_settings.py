@@ -100,3 +100,11 @@ def test_other_nodes_parameters_in_a_shared_section_are_ignored_aloud(tmp_path, 
     (tmp_path / "shared.yaml").write_text(f"/**:\n  ros__parameters: {dict.fromkeys(names, 1)}")
     assert Settings.from_file(tmp_path / "shared.yaml") == Settings()
     assert len(caplog.records) == len(names)
+
+
+@pytest.mark.parametrize(
+    "text", ["more_images: [a, b]", "/**: {ros__parameters: {more_images: [a, b]}}"]
+)
+def test_further_cameras_can_be_a_list_in_any_file(tmp_path, text):
+    (tmp_path / "cameras.yaml").write_text(text)
+    assert Settings.from_file(tmp_path / "cameras.yaml") == Settings(more_images="a,b")

@@ -39,8 +39,6 @@ def with_changes(settings: SchemaT, changes: dict[str, object]) -> SchemaT:
     # ROS's YAML parser reads a bare y as true.
     if changes.get("up_axis") is True:
         changes = changes | {"up_axis": "y"}
-    if isinstance(topics := changes.get("more_images"), list):
-        changes = changes | {"more_images": ",".join(map(str, topics))}
     return settings.replace(**changes)
 
 
