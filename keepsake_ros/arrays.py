@@ -83,7 +83,8 @@ def _stacked(values: ArrayLike, name: str) -> ArrayLike:
 
 def bytes_of(tensor: torch.Tensor) -> NDArray[np.uint8]:
     """Row-major, on the host."""
-    return tensor.contiguous().reshape(-1).view(torch.uint8).numpy(force=True)
+    # reshape would leave any stride on a tensor of one element or none.
+    return tensor.contiguous().as_strided([tensor.numel()], [1]).view(torch.uint8).numpy(force=True)
 
 
 def tensor_of(name: str, dtype_name: str, shape: Sequence[int], data: Any) -> torch.Tensor:

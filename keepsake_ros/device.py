@@ -46,7 +46,7 @@ def uploaded(images: Sequence[torch.Tensor], device: torch.device) -> list[torch
     if device.type == "cpu" or any(image.device.type != "cpu" for image in images):
         return [image.to(device) for image in images]
     sizes = [image.numel() for image in images]
-    staging = torch.empty(sum(sizes), dtype=torch.uint8, pin_memory=True)
+    staging = torch.empty(sum(sizes), dtype=torch.uint8, device="cpu", pin_memory=True)
     for part, image in zip(torch.split(staging, sizes), images, strict=True):
         part.view(image.shape).copy_(image)
     parts = torch.split(staging.to(device, non_blocking=True), sizes)
@@ -73,7 +73,7 @@ def keep_freed_pages() -> None:
 
     Faulting the pages in again costs an encoder on the CPU a tenth of its time.
     """
-    torch.empty(30 << 20, dtype=torch.uint8)
+    torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
 
 
 def limit_threads(threads: int) -> None:

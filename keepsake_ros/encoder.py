@@ -31,8 +31,10 @@ class Encoder:
         self._extremes = uses_extremes(settings)
         self.length = self._model.width * (1 + self._extremes)
         self.identity = f"{recipe_of(settings)}, weights {self._model.fingerprint}"
-        self._mean = 255 * torch.tensor(_IMAGENET_MEAN, device=device)
-        self._std = 255 * torch.tensor(_IMAGENET_STD, device=device)
+        levels = 255 * torch.tensor(
+            [_IMAGENET_MEAN, _IMAGENET_STD], dtype=torch.float32, device=device
+        )
+        self._mean, self._std = levels.unbind()
 
     @torch.no_grad()
     def __call__(self, images: Sequence[torch.Tensor]) -> torch.Tensor:

@@ -77,13 +77,12 @@ class Memory:
 
     def load_encoder(self) -> Encoder | None:
         """Loads the encoder now, not at the first image. None when running on poses alone."""
-        with self._updating:
+        with self._updating, full_precision(self.device):
             if self.encoder is None and self.settings.encoder != "none":
                 encoder = Encoder(self.settings, self.device)
                 # A snapshot's model may have had the same name and other weights.
                 if self.bank.encoder not in (None, encoder.identity):
-                    with full_precision(self.device):
-                        self._commit(*self._curator.trimmed(reencoded(self.bank, encoder)))
+                    self._commit(*self._curator.trimmed(reencoded(self.bank, encoder)))
                 self.encoder = encoder
             return self.encoder
 

@@ -40,6 +40,8 @@ class Field(NamedTuple):
             raise ValueError(f"{', '.join(map(repr, self.choices[:-1]))} or {self.choices[-1]!r}")
         if self.is_list and isinstance(value, list):
             return ",".join(map(str, value))
+        if isinstance(value, Real):
+            raise ValueError("some text: put it in quotes, and in a shell in two kinds, as \"'7'\"")
         if not isinstance(value, str | Path) or (self.default and value == ""):
             raise ValueError("some text")
         return str(value)

@@ -1,6 +1,7 @@
 """A node's snapshots: named ones, and the automatic one that it resumes from."""
 
 import fcntl
+import os
 import re
 import time
 from contextlib import suppress
@@ -24,8 +25,8 @@ class SnapshotFolder:
         self, folder: Path, memory: Memory, report: Report, *, writes: bool = True
     ) -> None:
         """Resumes the memory, if it has a map id and the folder a whole snapshot of that map."""
-        self._folder, self._memory = folder, memory
-        map_id = memory.settings.map_id
+        self._folder = folder
+        self._map_id = map_id = memory.settings.map_id
         # A + is in no user's name and no quoted id, so nothing else can take these files.
         self._stem = f"auto+{quote(map_id, safe='')[:150]}"
         if not map_id:
@@ -52,7 +53,7 @@ class SnapshotFolder:
                 )
             self.resumed, self.automatic = path, self.automatic if age or dropped else path
             break
-        self.saved = memory.instance, memory.bank.version
+        self._saved = memory.instance, memory.bank.version
 
     def path_of(self, name: str) -> Path:
         name = name.removesuffix(SUFFIX)
@@ -63,14 +64,15 @@ class SnapshotFolder:
             )
         return self._folder / (name + SUFFIX)
 
-    def save_if_changed(self) -> None:
-        bank = self._memory.bank
-        if (state := (bank.instance, bank.version)) != self.saved:
+    def save_if_changed(self, memory: Memory) -> None:
+        """`memory` is the one that was resumed, or a copy of it."""
+        bank = memory.bank
+        if (state := (bank.instance, bank.version)) != self._saved:
             if self._claim():
                 # Another node may have written there in the meantime.
                 self.move_on()
-            self._memory.save(self.automatic)
-            self.saved = state
+            memory.save(self.automatic)
+            self._saved = state
 
     def move_on(self) -> None:
         """To a new file, when the automatic one must not be overwritten."""
@@ -79,6 +81,7 @@ class SnapshotFolder:
     def close(self) -> None:
         if self._lock:
             self._lock.close()
+            self._lock = None
 
     def _path(self, number: int) -> Path:
         return self._folder / (self._stem + (f"+{number}" if number > 1 else "") + SUFFIX)
@@ -90,8 +93,10 @@ class SnapshotFolder:
 
     def _claim(self) -> bool:
         """Whether it was claimed only now. Two nodes must not take turns at one file."""
-        if self._lock or not self._memory.settings.map_id:
+        # A lock on a file that was deleted keeps nobody out.
+        if not self._map_id or (self._lock and os.fstat(self._lock.fileno()).st_nlink):
             return False
+        self.close()
         self._folder.mkdir(parents=True, exist_ok=True)
         lock = (self._folder / f".{self._stem}.lock").open("w")
         try:

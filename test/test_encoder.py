@@ -81,6 +81,18 @@ def test_batching_and_mixed_sizes_do_not_change_features(tiny_encoder, device):
     assert not torch.allclose(alone[0], alone[1], atol=2e-3)
 
 
+def test_the_callers_autocast_and_default_dtype_do_not_reach_the_encoder(tiny_encoder, views):
+    expected = encode(views, encoder=tiny_encoder, device="cpu")
+    memory = Memory(encoder=tiny_encoder, device="cpu")
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        with torch.autocast("cpu", torch.bfloat16):
+            encoder = memory.load_encoder()
+        assert torch.equal(encoder(list(views)), expected)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 def remove_weights(folder):
     (folder / "model.safetensors").unlink()
 

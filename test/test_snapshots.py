@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from support import ROOT, contents, feed, random_images, random_poses
 
-from keepsake_ros import Memory, SnapshotError
+from keepsake_ros import InputError, Memory, SnapshotError
 from keepsake_ros.policies import POLICIES
 from keepsake_ros.snapshot_folder import SnapshotFolder
 
@@ -173,7 +173,7 @@ def boot(folder, map_id, reports=None):
     snapshots = SnapshotFolder(folder, memory, lambda *report: reports.append(report))
     resumed = memory.ids
     feed(memory, 1)
-    snapshots.save_if_changed()
+    snapshots.save_if_changed(memory)
     snapshots.close()
     return resumed, memory.ids
 
@@ -205,7 +205,7 @@ def test_a_folder_keeps_what_a_smaller_budget_cannot_hold_and_admits_one_writer(
     with pytest.raises(ValueError, match="another node saves"):
         boot(tmp_path, "lab")
     feed(memory, 2)
-    snapshots.save_if_changed()
+    snapshots.save_if_changed(memory)
     assert Memory.load(tmp_path / "auto+lab.keepsake").ids == kept
 
 
@@ -213,3 +213,23 @@ def test_a_folder_keeps_what_a_smaller_budget_cannot_hold_and_admits_one_writer(
 def test_a_name_is_never_a_path(tmp_path, name):
     with pytest.raises(ValueError, match="not a path"):
         SnapshotFolder(tmp_path, Memory(), print).path_of(name)
+
+
+def test_a_memory_that_has_seen_only_darkness_saves_and_goes_on(tmp_path):
+    memory = Memory(encoder="none")
+    memory.update(random_poses(1), np.zeros((1, 48, 64, 3), np.uint8))
+    memory.save(tmp_path / "dark")
+    restored = Memory.load(tmp_path / "dark")
+    restored.update(random_poses(1, 1), random_images(1))
+    assert restored.ids == [0, 1]
+
+
+def test_a_folder_that_was_deleted_is_claimed_anew(tmp_path):
+    memory = Memory(map_id="lab")
+    snapshots = SnapshotFolder(tmp_path / "maps", memory, print)
+    shutil.rmtree(tmp_path / "maps")
+    feed(memory, 1)
+    snapshots.save_if_changed(memory)
+    with pytest.raises(InputError, match="another node saves"):
+        SnapshotFolder(tmp_path / "maps", Memory(map_id="lab"), print)
+    snapshots.close()

@@ -8,7 +8,9 @@ import torch
 
 def unit_cube(count: int) -> torch.Tensor:
     """(3,count) float64 points strictly inside the cube. `count` is a power of two."""
-    points = torch.quasirandom.SobolEngine(3).draw(count, dtype=torch.float64)  # type: ignore[no-untyped-call]
+    # The caller may have made a GPU the default.
+    with torch.device("cpu"):
+        points = torch.quasirandom.SobolEngine(3).draw(count, dtype=torch.float64)  # type: ignore[no-untyped-call]
     return (points + 0.5 / count).T
 
 
@@ -27,7 +29,7 @@ def ball(count: int, radius: float, device: torch.device) -> torch.Tensor:
 @functools.cache
 def disc(count: int, radius: float, device: torch.device) -> torch.Tensor:
     """(2,count) float32 points that fill a disc evenly, as a sunflower's seeds do."""
-    index = torch.arange(count, dtype=torch.float64) + 0.5
+    index = torch.arange(count, dtype=torch.float64, device="cpu") + 0.5
     azimuth = index * math.pi * (3 - math.sqrt(5))
     points = radius * (index / count).sqrt() * torch.stack([azimuth.cos(), azimuth.sin()])
     return points.to(device, torch.float32)

@@ -43,7 +43,7 @@ class Surfaces:
         self._limits = (self._depths * _TOLERANCE).nan_to_num_(torch.inf, torch.inf)
         self._known = self._depths.isfinite().any(1)
         self._to_world, self._from_world = to_world, to_world.inverse()[:, :3]
-        steps = (torch.arange(_SIDE, device=to_world.device) + 0.5) / _SIDE
+        steps = (torch.arange(_SIDE, dtype=torch.float32, device=to_world.device) + 0.5) / _SIDE
         self._rays = torch.stack(
             [steps.repeat(_SIDE), steps.repeat_interleave(_SIDE), steps.new_ones(_SIDE**2)]
         )

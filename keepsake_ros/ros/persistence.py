@@ -1,6 +1,7 @@
 """Saves on a thread of its own, so that a slow disk holds up neither updates nor queries."""
 
-from collections.abc import Callable
+import copy
+import threading
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
@@ -16,19 +17,22 @@ from keepsake_ros.snapshot_folder import SnapshotFolder
 
 class Persistence:
     def __init__(
-        self, entities: Entities, memory: Memory, settings: Callable[[], Settings], report: Report
+        self, entities: Entities, memory: Memory, settings: Settings, report: Report
     ) -> None:
         """It resumes at once, and saves for the last time when `entities` closes."""
-        self._memory, self._settings, self._report = memory, settings, report
+        self._memory, self._report = memory, report
+        # What automatic saves write: the memory, or what it was on entering query-only mode.
+        self._subject = None if settings.query_only else memory
+        self._switching = threading.Lock()
         self._folder: SnapshotFolder | None = None
         self._saver = Worker()
         self._periodic: Future[None] | None = None
-        if folder := settings().snapshot_folder:
+        if folder := settings.snapshot_folder:
             self._folder = SnapshotFolder(
                 Path(folder).expanduser().absolute(),
                 memory,
                 report,
-                writes=not settings().query_only,
+                writes=not settings.query_only,
             )
             resumed, log = self._folder.resumed, entities.node.get_logger()
             why_not = (
@@ -43,7 +47,7 @@ class Persistence:
             )
             entities.callback(self._folder.close)
             entities.callback(self._save_if_changed)
-            entities.every(settings().snapshot_period, self._tick)
+            entities.every(settings.snapshot_period, self._tick)
         entities.callback(self._saver.close)
 
     def path_of(self, name: str) -> Path:
@@ -54,17 +58,29 @@ class Persistence:
     def save(self, path: Path) -> Future[None]:
         return self._saver.submit(partial(self._memory.save, path))
 
+    def set_query_only(self, query_only: bool) -> None:
+        """Call in turn with the memory's changes. None that follow it in that mode is saved."""
+        with self._switching:
+            self._subject = copy.copy(self._memory) if query_only else self._memory
+
     def _tick(self) -> None:
         if self._periodic is None or self._periodic.done():
             self._periodic = self._saver.submit(self._save_if_changed)
 
     def _save_if_changed(self) -> None:
         assert self._folder is not None
+        with self._switching:
+            subject, state = self._subject, copy.copy(self._subject)
+        if state is None:
+            return
         try:
-            # What was taken before query-only mode is still saved, but not what was loaded in it.
-            if not self._settings().query_only or self._memory.instance == self._folder.saved[0]:
-                self._folder.save_if_changed()
+            self._folder.save_if_changed(state)
         except Exception as error:
             self._report("snapshot", f"cannot save {self._folder.automatic}: {error}")
             if isinstance(error, SnapshotError):
                 self._folder.move_on()
+            return
+        with self._switching:
+            # The copy would keep its keyframes alive after a load.
+            if self._subject is subject is not self._memory:
+                self._subject = None

@@ -49,32 +49,38 @@ class Session:
     ) -> Any:
         """`request_for` takes the node's instance. A request is sent again only if it was lost."""
         deadline = time.monotonic() + (timeout or self._timeout)
+        refusal = ""
         while True:
-            instance = self._connect(deadline)
+            instance = self._connect(deadline, refusal)
             with self._link.request(name, request_for(instance)) as pending:
-                while not (reply := pending.within(_POLL)) and self._connect(deadline) == instance:
-                    pass
+                while not (reply := pending.within(_POLL)):
+                    if self._connect(deadline, refusal) != instance:
+                        break
             if reply is None:
                 continue
             reply = getattr(reply, "retrieval", reply)
             if reply.status.code not in (Status.BUSY, Status.INACTIVE, Status.STALE):
                 raise_for(reply.status)
                 return reply
-            self._instance = None
+            self._instance, refusal = None, reply.status.message
             time.sleep(_POLL)
 
     def close(self) -> None:
         self._link.close()
 
-    def _connect(self, deadline: float) -> str:
+    def _connect(self, deadline: float, refusal: str) -> str:
+        """`refusal` is the last that the node gave, to explain a timeout."""
         while True:
             self._while_waiting()
             if not self._link.is_open:
                 raise KeepsakeError("the client is closed, or ROS has shut down")
             if time.monotonic() > deadline:
+                node, waited = f"the memory node {self._link.server!r}", f"{self._timeout:g} s"
                 raise UnreachableError(
-                    f"the memory node {self._link.server!r} did not answer in {self._timeout:g} s. "
-                    "Is it running and active, in this namespace and ROS_DOMAIN_ID?"
+                    f"{node} did not take the call in {waited}, and last said: {refusal}"
+                    if refusal
+                    else f"{node} did not answer in {waited}. "
+                    "Is it running, in this namespace and ROS_DOMAIN_ID?"
                 )
             if instance := self._instance:
                 return instance
@@ -83,6 +89,7 @@ class Session:
             if reply and reply.status.code == Status.OK:
                 self._instance = reply.instance
             elif reply:
+                refusal = reply.status.message
                 time.sleep(_POLL)
 
     def _note_set(self, message: Any) -> None:

@@ -17,8 +17,8 @@ from keepsake_ros.ros.worker import QueueFullError
 
 
 class InactiveError(KeepsakeError):
-    def __init__(self) -> None:
-        super().__init__("the node is not active")
+    def __init__(self, message: str = "the node is not active") -> None:
+        super().__init__(message)
 
 
 class StaleError(KeepsakeError):
@@ -51,12 +51,13 @@ _OUTCOMES: list[tuple[type[BaseException], int, Reason]] = [
     (QueryOnlyError, Status.QUERY_ONLY, "paused"),
     (StaleError, Status.STALE, "inactive"),
     (InactiveError, Status.INACTIVE, "inactive"),
-    (CancelledError, Status.INACTIVE, "inactive"),
     (BaseException, Status.FAILED, "failed"),
 ]
 
 
 def describe(error: BaseException) -> tuple[Any, Reason]:
+    if isinstance(error, CancelledError):
+        error = InactiveError("the node stopped before this had its turn")
     _, code, reason = next(outcome for outcome in _OUTCOMES if isinstance(error, outcome[0]))
     message = str(error) if isinstance(error, KeepsakeError) else repr(error)
     return Status(code=code, message=message), reason

@@ -36,7 +36,7 @@ class Wiring:
         # First, so that a client who finds the services finds them ready.
         memory.load_encoder()
         self._ledger = ledger = Ledger(Diagnostics(entities, self._readings).report)
-        persistence = Persistence(entities, memory, lambda: mode.settings, ledger.report)
+        self._persistence = persistence = Persistence(entities, memory, settings, ledger.report)
 
         outputs = Outputs(entities, memory, memory.world_frame)
         self._updates = updates = Updates(Worker(settings.queue_frames), ledger, outputs)
@@ -76,15 +76,18 @@ class Wiring:
     def change(self, settings: Settings) -> None:
         """Only LIVE_SETTINGS may differ. A new budget takes effect behind the queued frames."""
         before = self._mode.settings
-        if (settings.budget, settings.budget_mb) != (before.budget, before.budget_mb):
+        budgets = settings.budget, settings.budget_mb
+        if resizes := budgets != (before.budget, before.budget_mb):
             # A trial on a copy, so that the caller hears of a budget that cannot hold.
-            self.memory.branch().set_budget(settings.budget, settings.budget_mb)
-            self._updates.edit_unasked(
-                "failed", partial(self.memory.set_budget, settings.budget, settings.budget_mb)
-            )
+            self.memory.branch().set_budget(*budgets)
         self._mode.settings = settings
         self._share_queue_bytes()
         self._cameras.flush()
+        if settings.query_only != before.query_only:
+            switch = partial(self._persistence.set_query_only, settings.query_only)
+            self._updates.worker.submit(switch, refusable=False)
+        if resizes:
+            self._updates.edit_unasked("failed", partial(self.memory.set_budget, *budgets))
 
     def _share_queue_bytes(self) -> None:
         half = queue_bytes(self._mode.settings) / 2

@@ -27,7 +27,12 @@ class Worker:
         self._jobs = self._images = self.nbytes = 0
 
     def submit(
-        self, job: Callable[[], ResultT], images: int = 0, nbytes: int = 0
+        self,
+        job: Callable[[], ResultT],
+        images: int = 0,
+        nbytes: int = 0,
+        *,
+        refusable: bool = True,
     ) -> Future[ResultT]:
         """Jobs run in order. An idle worker takes any number of images that fit its bytes."""
         if nbytes > self.most_bytes:
@@ -38,7 +43,8 @@ class Worker:
         with self._lock:
             too_many = self._images and images and self._images + images > self._most_images
             too_large = nbytes and self.nbytes + nbytes > self.most_bytes
-            if too_many or too_large or self._jobs >= self._most_images + _MOST_OTHER_JOBS:
+            too_long = self._jobs >= self._most_images + _MOST_OTHER_JOBS
+            if refusable and (too_many or too_large or too_long):
                 raise QueueFullError(
                     f"{self._images} frames of {self.nbytes / 1e6:.3g} MB are waiting for the "
                     f"encoder, and queue_frames is {self._most_images}: send fewer frames, or "

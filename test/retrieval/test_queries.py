@@ -97,15 +97,20 @@ def test_a_malformed_query_is_refused(arguments, message):
 
 
 @each_rule
-def test_the_callers_autocast_changes_nothing(device, rule):
+def test_the_callers_autocast_and_defaults_change_nothing(device, rule):
     def answer():
         memory = Memory(device=device)
-        memory.update(random_poses(90), features=random_poses(90, 2)[:, :3, 3])
+        depth = {"depth": np.full((90, 4, 4), 3.0)}
+        memory.update(random_poses(90), features=random_poses(90, 2)[:, :3, 3], tensors=depth)
         return memory.retrieve(random_poses(30, 1), k=4, rule=rule)
 
     plain = answer()
-    with torch.autocast(device, torch.bfloat16):
-        cast = answer()
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        with torch.autocast(device, torch.bfloat16), torch.device("meta"):
+            cast = answer()
+    finally:
+        torch.set_default_dtype(torch.float32)
     np.testing.assert_array_equal(cast.ids, plain.ids)
     np.testing.assert_array_equal(cast.scores, plain.scores)
 

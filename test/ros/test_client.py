@@ -3,6 +3,7 @@ import threading
 import numpy as np
 import pytest
 import torch
+from std_srvs.srv import Trigger
 from support import camera, random_images, random_poses
 
 from keepsake_ros import InputError, Memory, MemoryFullError
@@ -106,6 +107,13 @@ def test_a_robot_without_a_pose_asks_by_image(graph, client, tiny_encoder):
     np.testing.assert_allclose(hits.keyframe(0).pose, random_poses(5)[3], atol=1e-9)
     assert 3 not in client.retrieve_by_image(images[3:4], exclude=[3]).ids
     assert graph.drops_after(5) == {}
+
+
+def test_a_call_that_a_paused_node_never_takes_says_so(graph):
+    assert graph.start(use_camera=False).call(Trigger, "pause").success
+    paused = pytest.raises(UnreachableError, match="last said: the node is paused")
+    with MemoryClient(graph.node, timeout=5) as client, paused:
+        client.update(camera())
 
 
 def test_an_absent_node_is_named(graph):

@@ -69,6 +69,28 @@ def test_it_saves_by_itself_and_on_shutdown_and_resumes(graph, tmp_path):
     assert Memory.load(tmp_path / "maps/auto+lab.keepsake").ids == [0, 1, 2, 3, 4]
 
 
+def test_what_query_only_mode_found_is_saved_and_nothing_after_it(graph, tmp_path):
+    options = {"snapshot_folder": tmp_path, "map_id": "lab", "use_camera": False}
+    graph.start(**options).add(chunk_of(random_poses(3)))
+    graph.call(UseSnapshot, "save", name="three")
+    graph.call(UseSnapshot, "load", name="three")
+    graph.add(chunk_of(random_poses(2)))
+    set_parameter(graph, "query_only", True)
+    for _ in range(2):
+        assert graph.call(UseSnapshot, "load", name="three").status.code == Status.OK
+        set_parameter(graph, "budget", 2)
+        graph.readings(keyframes=2)
+        assert graph.stop() == 0
+        (automatic,) = tmp_path.glob("auto+*")
+        assert Memory.load(automatic).ids == [0, 1, 2, 3, 4]
+        graph.start(query_only=True, **options).readings(keyframes=5)
+
+    set_parameter(graph, "query_only", False)
+    graph.add(chunk_of([camera()]))
+    assert graph.stop() == 0
+    assert len(Memory.load(max(tmp_path.glob("auto+*"), key=lambda path: len(path.name)))) == 6
+
+
 def test_loading_starts_a_new_instance_and_a_failed_save_is_an_error(graph, tmp_path):
     folder = tmp_path / "maps"
     for name in ("lab", "attic"):
