@@ -25,15 +25,4 @@
       </builtin>
     </rtps>
   </participant>
-  <!--
-    A new client can send its request before the service has discovered where the reply goes.
-    By default the reply is dropped after 0.1 s, but discovery repeats itself only every second.
-  -->
-  <publisher profile_name="service">
-    <qos>
-      <reliability>
-        <max_blocking_time><sec>3</sec></max_blocking_time>
-      </reliability>
-    </qos>
-  </publisher>
 </profiles>

@@ -1,34 +1,62 @@
-"""Chooses a Fast DDS profile that carries large images. Other middlewares ignore it."""
+"""Chooses a Fast DDS profile that carries large images and loses no reply.
+
+Other middlewares ignore it.
+"""
 
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from keepsake_ros.ros.interfaces import share_folder
 
 _VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-# Fast DDS 3, from Kilted on, renamed the variable and warns of the old name. The wheels are Jazzy.
-PROFILE_VARIABLE = _VARIABLES[
-    os.environ.get("ROS_DISTRO", "jazzy") not in ("humble", "iron", "jazzy")
-]
+# Fast DDS 3, from Kilted on, renamed the variable and some tags. The wheels are Jazzy.
+_IS_VERSION_3 = os.environ.get("ROS_DISTRO", "jazzy") not in ("humble", "iron", "jazzy")
+PROFILE_VARIABLE = _VARIABLES[_IS_VERSION_3]
+_HEARTBEAT = "heartbeat_period" if _IS_VERSION_3 else "heartbeatPeriod"
+# A new client can send a request before discovery has found where the reply goes. By default the
+# reply is then dropped after 0.1 s, and one that went astray is repeated only after 3 s or more.
+_SURE_REPLIES = f"""
+  <publisher profile_name="service">
+    <qos><reliability><max_blocking_time><sec>3</sec></max_blocking_time></reliability></qos>
+    <times><{_HEARTBEAT}><sec>0</sec><nanosec>100000000</nanosec></{_HEARTBEAT}></times>
+  </publisher>
+""".encode()
 # The kernel doubles this, which then holds one 1920x1080 image.
 ENOUGH_UDP_BUFFER = 4 << 20
 
 
-def use_large_transport(*, receives_camera: bool) -> None:
-    """Call before the first node is made. A profile of the user's own is left alone."""
+@contextmanager
+def our_profile(*, receives_camera: bool) -> Iterator[None]:
+    """Enter before the first node is made. A profile of the user's own is left alone."""
     config = share_folder() / "config"
-    profile = config / "fastdds.xml"
+    profile = (config / "fastdds.xml").read_bytes()
     chosen = [Path(os.environ[name]) for name in _VARIABLES if os.environ.get(name)]
-    if any(not path.is_file() or path.read_bytes() != profile.read_bytes() for path in chosen):
-        return
-    if any(Path(f"DEFAULT_{name}_PROFILES.xml").exists() for name in ("FASTRTPS", "FASTDDS")):
+    # Our launch files pass on the first, and our commands the second.
+    ours = profile, _with_sure_replies(profile)
+    if any(not path.is_file() or path.read_bytes() not in ours for path in chosen) or any(
+        Path(f"DEFAULT_{name}_PROFILES.xml").exists() for name in ("FASTRTPS", "FASTDDS")
+    ):
+        yield
         return
     # The node's profile brings its own UDP transport, which would undo these two.
     restricted = os.environ.get("ROS_LOCALHOST_ONLY") == "1"
     restricted = restricted or "FASTDDS_BUILTIN_TRANSPORTS" in os.environ
     if receives_camera and not restricted and udp_buffer_limit() >= ENOUGH_UDP_BUFFER:
-        profile = config / "fastdds_node.xml"
-    os.environ[PROFILE_VARIABLE] = str(profile)
+        profile = (config / "fastdds_node.xml").read_bytes()
+    with tempfile.NamedTemporaryFile(buffering=0, prefix="keepsake_", suffix=".xml") as file:
+        file.write(_with_sure_replies(profile))
+        os.environ[PROFILE_VARIABLE] = file.name
+        try:
+            yield
+        finally:
+            del os.environ[PROFILE_VARIABLE]
+
+
+def _with_sure_replies(profile: bytes) -> bytes:
+    return profile.replace(b"</profiles>", _SURE_REPLIES + b"</profiles>")
 
 
 def udp_buffer_limit() -> int:
