@@ -34,7 +34,12 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     from keepsake_ros.ros.play import play
 
     said = len(recording.notes)
-    print_notes([*recording.notes, f"run the node with world_frame:={recording.world_frame}"])
+    advice = (
+        f"run the node with world_frame:={recording.world_frame}"
+        if recording.has_images
+        else "it has no images, so only tf and /clock go out, and a node keeps nothing: try replay"
+    )
+    print_notes([*recording.notes, advice])
     sent, faults = play(
         recording, arguments.ros_args, arguments.speed, arguments.wait, arguments.loop
     )

@@ -26,6 +26,10 @@ def load_generator(settings: GeneratorSettings) -> Generator:
             options = {"seed": settings.seed} | options
         signature.bind(**options)
     except (ImportError, AttributeError, TypeError, ValueError) as error:
+        # The module was found and ran, so its name is not the fault.
+        if any(frame.name == "<module>" for frame in traceback.extract_tb(error.__traceback__)):
+            with users_code():
+                raise
         raise InputError(
             f"cannot load the generator {name!r} ({error!r}). Name a class as module:Class, "
             "with the module installed, on PYTHONPATH or in this folder"

@@ -50,7 +50,7 @@ class Rollout:
         seen = Generated(targets.true_images, tensors)
         if hasattr(self._generator, "observe"):
             with users_code():
-                seen = _as_generated(self._generator.observe(_read_only(targets)))
+                seen = _as_generated(self._generator.observe(_lent(targets)))
         self.memory.update(
             targets.poses,
             seen.images,
@@ -63,9 +63,11 @@ class Rollout:
 
     def generate(self, targets: Targets) -> Chunk:
         hits = self.memory.retrieve(targets.poses, self._k, intrinsics=targets.intrinsics)
-        prompt = Prompt(_read_only(targets), hits, self.previous)
+        prompt = Prompt(targets, hits, self.previous)
         with users_code():
-            generated = _as_generated(self._generator.generate(prompt))
+            generated = _as_generated(
+                self._generator.generate(prompt._replace(targets=_lent(targets)))
+            )
         simulated = targets.true_images is not None
         if simulated and generated.features is not None and not hasattr(self._generator, "observe"):
             raise InputError(
@@ -88,9 +90,10 @@ def _as_generated(made: Generated | PerFrame) -> Generated:
     return made if isinstance(made, Generated) else Generated(made)
 
 
-def _read_only(targets: Targets) -> Targets:
-    """The scores, and the other policies, use the same truth."""
+def _lent(targets: Targets) -> Targets:
+    """The memory, the scores and the other policies use the same arrays as the generator."""
     for array in (targets.true_images, targets.true_depths):
         if array is not None:
             array.flags.writeable = False
-    return targets
+    # Models often make poses relative in place, and through torch, which ignores that flag.
+    return targets._replace(poses=targets.poses.copy(), stamps=targets.stamps.copy())

@@ -140,7 +140,7 @@ class CameraIntake:
             except TransformError as error:
                 if error.may_arrive and patient:
                     return
-                waited = ". It waited for pose_timeout" if error.may_arrive and await_poses else ""
+                waited = self._why_not_longer() if error.may_arrive and await_poses else ""
                 self._ledger.drop("no_pose", f"{error}{waited}")
             except InputError as error:
                 self._ledger.drop("bad_pose", error)
@@ -149,6 +149,13 @@ class CameraIntake:
             self._chunker.advance(frame.stamp_ns)
             if located is not None:
                 self._offer(frame, *located)
+
+    def _why_not_longer(self) -> str:
+        if self._waiting_bytes > self.most_bytes / 2:
+            return ". It could wait no longer, since waiting images fill their share of budget_mb"
+        if len(self._waiting) > _MOST_WAITING:
+            return f". It could wait no longer, since {_MOST_WAITING} more were waiting"
+        return ". It waited for pose_timeout"
 
     def _offer(self, frame: _Waiting, pose: Floats, mount: Floats | None) -> None:
         try:

@@ -122,6 +122,8 @@ def keyframe_from(message: Any, held: Keyframe | None = None) -> Keyframe:
 
 
 def chunk_message(frames: Frames, features: ArrayLike | None = None) -> Any:
+    if not (-(2**31) <= frames.stamps.min() // SECOND <= frames.stamps.max() // SECOND < 2**31):
+        raise InputError("stamps should be nanoseconds within 2^31 s of zero, as ROS's times are")
     chunk = msg.FrameChunk()
     if features is not None:
         vectors = unit_features(features, len(frames.poses), torch.device("cpu")).numpy()

@@ -44,10 +44,10 @@ class GeneratorNode:
     def follow_simulator(self, witness: Witness, on_idle: Callable[[], None]) -> None:
         """Until its path ends. A frame is observed only for a memory that has none."""
         with closing(SimulatorClient(self._node, self._settings.simulator, on_idle)) as simulator:
-            instance, version = self._client.state()
-            while not self._follow(simulator, instance, witness, observe=not version):
+            instance, is_empty = self._client.state()[0], not self._client.ids
+            while not self._follow(simulator, instance, witness, observe=is_empty):
                 self._node.get_logger().warning("the memory has restarted: observing a new frame")
-                instance, version = self._client.state()[0], 0
+                instance, is_empty = self._client.state()[0], True
 
     def _follow(
         self, simulator: SimulatorClient, instance: str, witness: Witness, *, observe: bool

@@ -1,5 +1,6 @@
 """The keyframes that a client holds, so that each image crosses the network once."""
 
+import math
 import threading
 from collections.abc import Iterable
 
@@ -11,7 +12,8 @@ class KeyframeCache:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._version = -1
+        # Of the newest set, and of the newest reply.
+        self._version = self._replied = -1
         self._retained: set[int] = set()
         # Replaced as a whole, so that a query keeps the keyframes that it said it held.
         self.held: tuple[str, dict[int, Keyframe]] = "", {}
@@ -21,14 +23,15 @@ class KeyframeCache:
             held = self._of(instance)
             if version < self._version:
                 keyframes = {id: each for id, each in keyframes.items() if id in self._retained}
+            self._replied = max(self._replied, version)
             self.held = instance, held | keyframes
 
     def retain(self, instance: str, version: int, ids: Iterable[int]) -> None:
         with self._lock:
             held = self._of(instance)
             self._version, self._retained = version, set(ids)
-            # An id above them all came in a reply that is newer than this set.
-            newest = max(self._retained, default=float("inf"))
+            # A reply that is newer than this set may have brought ids above all of its own.
+            newest = max(self._retained, default=-1) if version < self._replied else math.inf
             self.held = (
                 instance,
                 {id: each for id, each in held.items() if id in self._retained or id > newest},
@@ -42,5 +45,5 @@ class KeyframeCache:
     def _of(self, instance: str) -> dict[int, Keyframe]:
         if instance == self.held[0]:
             return self.held[1]
-        self._version, self._retained = -1, set()
+        self._version, self._replied, self._retained = -1, -1, set()
         return {}

@@ -105,6 +105,7 @@ def test_a_late_pose_and_a_long_chunk_stay_within_the_queues_bytes():
             rig.tf(1 + step / 100)
         assert rig.intake.nbytes <= rig.intake.most_bytes
     assert [len(chunk) for chunk in rig.chunks] == [4, 4]
+    assert rig.faults[0].endswith("their share of budget_mb")
 
 
 def test_only_a_confirmed_jump_is_a_new_world():

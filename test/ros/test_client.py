@@ -10,7 +10,7 @@ from keepsake_ros import InputError, Memory, MemoryFullError
 from keepsake_ros.errors import UnreachableError
 from keepsake_ros.msg import FrameChunk, Status
 from keepsake_ros.ros.client import MemoryClient
-from keepsake_ros.srv import AddFrames
+from keepsake_ros.srv import AddFrames, EditKeyframes
 
 
 @pytest.fixture
@@ -107,6 +107,17 @@ def test_a_robot_without_a_pose_asks_by_image(graph, client, tiny_encoder):
     np.testing.assert_allclose(hits.keyframe(0).pose, random_poses(5)[3], atol=1e-9)
     assert 3 not in client.retrieve_by_image(images[3:4], exclude=[3]).ids
     assert graph.drops_after(5) == {}
+
+
+def test_it_frees_the_newest_keyframes_too_and_refuses_stamps_that_ros_cannot_carry(graph, client):
+    graph.start(use_camera=False)
+    client.update(random_poses(4), random_images(4))
+    client.retrieve(random_poses(4))
+    assert client.cached_ids == [0, 1, 2, 3]
+    graph.call(EditKeyframes, "forget", ids=[0, 3])
+    graph.wait(lambda: client.cached_ids == [1, 2])
+    with pytest.raises(InputError, match="stamps should be"):
+        client.update([camera()], stamps=[2**62])
 
 
 def test_a_call_that_a_paused_node_never_takes_says_so(graph):

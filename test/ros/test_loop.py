@@ -6,6 +6,7 @@ from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Path
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image
+from std_srvs.srv import Trigger
 from support import KEEPSAKE, camera, random_images
 
 from keepsake_ros.intake.messages import nanoseconds
@@ -65,12 +66,14 @@ def test_the_free_running_simulator_is_a_camera_and_feeds_a_generator(graph):
 
 
 def test_the_loop_goes_on_in_a_new_branch_after_the_memory_restarts(graph):
-    graph.start(use_camera=False)
+    # A memory that was reset is as empty as a new one.
+    assert graph.start(use_camera=False).call(Trigger, "reset").success
     graph.launch("keepsake_simulator", path="wander", seconds=300, lockstep=True, **SMALL)
     generator = graph.launch(
         "keepsake_generator", simulator="simulator", frames_per_chunk=4, branch=True
     )
     graph.wait(lambda: "generated 4 frames" in graph.log)
+    assert len(graph.keyframes().keyframes) == 1
     graph.stop()
     graph.start(use_camera=False)
     graph.wait(lambda: "generated 4 frames" in graph.log.partition("memory has restarted")[2])

@@ -90,6 +90,27 @@ def test_a_generator_cannot_change_the_truth_and_its_faults_are_its_own(simulato
         rollout(Vandal()).generate(simulator.targets(0, 1))
 
 
+class Relative:
+    def generate(self, prompt):
+        poses = prompt.targets.poses
+        poses[:] = np.linalg.inv(poses[0]) @ poses
+        return prompt.targets.true_images
+
+
+def test_frames_keep_their_poses_when_a_generator_edits_its_own(simulator):
+    loop = rollout(Relative())
+    loop.remember(loop.generate(simulator.targets(5, 2)))
+    np.testing.assert_allclose(loop.memory.bank.host_poses, simulator.poses[5:7])
+
+
+def test_a_fault_in_importing_a_generator_shows_its_line(tmp_path, monkeypatch, capsys):
+    (tmp_path / "faulty_model.py").write_text("import math\nmath.nothing")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(KeepsakeError, match="the generator failed with AttributeError"):
+        load_generator(GeneratorSettings(generator="faulty_model:Model"))
+    assert 'faulty_model.py", line 2' in capsys.readouterr().err
+
+
 def test_a_generator_loads_by_its_import_path_with_options_and_the_seed():
     name = f"{__name__}:WithLatents"
     made = load_generator(GeneratorSettings(generator=name, generator_options="level=1e-4", seed=4))
