@@ -57,6 +57,13 @@ def test_every_parameter_acts_as_in_the_per_pair_reading(seed, count, with_featu
     np.testing.assert_allclose(priorities(poses, features, settings), expected, atol=1e-6)
 
 
+def test_at_a_threshold_of_zero_every_frame_is_a_substitute():
+    weights = {"redundancy_weight": 0, "rarity_weight": 1, "uniqueness_weight": 0}
+    settings = Settings(substitute_threshold=0, pose_weight=0, **weights)
+    for reading in (priorities, reference.priorities):
+        np.testing.assert_allclose(reading(random_poses(4), np.eye(4), settings), [1 / 5] * 4)
+
+
 def test_the_older_of_a_tie_goes(device):
     memory = Memory(policy="keepsake", budget=4, device=device)
     memory.update(np.tile(camera(), (10, 1, 1)), features=np.ones((10, 5)))

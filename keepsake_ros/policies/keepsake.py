@@ -52,21 +52,23 @@ class Keepsake(Policy):
             strip = in_place("exp", radians.mul_(-2 / np.pi).add_(metres, alpha=-1 / scale))
             if features is not None:
                 cosine = products(features[start : start + step], features[start:]).relu_()
-                strip.lerp_(cosine.double(), 1 - self.settings.pose_weight)
+                weight = self.settings.pose_weight
+                strip.mul_(weight).add_(cosine, alpha=1 - weight)
             strips.append(strip.triu_(1).numpy(force=True))
         return strips
 
     def priorities(self, affinity: list[Floats]) -> Floats:
         settings, count = self.settings, affinity[0].shape[1]
         substitutes, closest = np.zeros((2, count))
-        # The zeros below the diagonal are not pairs.
-        threshold = max(settings.substitute_threshold, 1e-300)
         for strip in affinity:
             start = count - strip.shape[1]
-            strong = (strip >= threshold).view(np.uint8)
+            strong = (strip >= settings.substitute_threshold).view(np.uint8)
             for axis, rows in ((1, slice(start, start + len(strip))), (0, slice(start, None))):
                 substitutes[rows] += strong.sum(axis, dtype=np.uint16)
                 np.maximum(closest[rows], strip.max(axis), out=closest[rows])
+        if not settings.substitute_threshold:
+            # The method then counts a whole row, where the strips' zeros would count twice.
+            substitutes[:] = count
         scarcity = np.maximum(1 - substitutes / settings.substitute_saturation, 0)
         rarity = settings.rarity_weight / (substitutes + 1)
         uniqueness = settings.uniqueness_weight * (1 - closest)
