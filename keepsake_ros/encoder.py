@@ -27,7 +27,8 @@ class Encoder:
         self.device = device
         self.dtype = encoder_dtype(settings, device)
         self._model = load_model(settings.encoder, device, self.dtype)
-        keep_freed_pages()
+        if device.type == "cpu":
+            keep_freed_pages()
         self._extremes = uses_extremes(settings)
         self.length = self._model.width * (1 + self._extremes)
         self.identity = f"{recipe_of(settings)}, weights {self._model.fingerprint}"

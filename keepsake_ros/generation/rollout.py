@@ -63,11 +63,10 @@ class Rollout:
 
     def generate(self, targets: Targets) -> Chunk:
         hits = self.memory.retrieve(targets.poses, self._k, intrinsics=targets.intrinsics)
-        prompt = Prompt(targets, hits, self.previous)
+        lent = Prompt(_lent(targets), hits, self.previous)
         with users_code():
-            generated = _as_generated(
-                self._generator.generate(prompt._replace(targets=_lent(targets)))
-            )
+            generated = _as_generated(self._generator.generate(lent))
+        prompt = lent._replace(targets=targets)
         simulated = targets.true_images is not None
         if simulated and generated.features is not None and not hasattr(self._generator, "observe"):
             raise InputError(

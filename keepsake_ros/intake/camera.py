@@ -124,23 +124,22 @@ class CameraIntake:
     def _drain(self, *, await_calibration: bool, await_poses: bool) -> None:
         while self._waiting:
             frame, now_ns = self._waiting[0], self._waiting[-1].stamp_ns
-            has_room = (
-                len(self._waiting) <= _MOST_WAITING and self._waiting_bytes <= self.most_bytes / 2
-            )
+            crowding = self._crowding()
             if (
                 await_calibration
-                and has_room
+                and not crowding
                 and self._calibrations.worth_waiting(frame.image, now_ns)
             ):
                 return
-            patient = await_poses and has_room and now_ns - frame.stamp_ns <= self._timeout_ns
+            patient = await_poses and not crowding and now_ns - frame.stamp_ns <= self._timeout_ns
             located = None
             try:
                 located = self._poses.locate(frame.frame_id, frame.stamp_ns, self._is_first)
             except TransformError as error:
                 if error.may_arrive and patient:
                     return
-                waited = self._why_not_longer() if error.may_arrive and await_poses else ""
+                why = crowding or "It waited for pose_timeout"
+                waited = f". {why}" if error.may_arrive and await_poses else ""
                 self._ledger.drop("no_pose", f"{error}{waited}")
             except InputError as error:
                 self._ledger.drop("bad_pose", error)
@@ -150,12 +149,13 @@ class CameraIntake:
             if located is not None:
                 self._offer(frame, *located)
 
-    def _why_not_longer(self) -> str:
+    def _crowding(self) -> str | None:
+        """Why there is no room for the oldest image to go on waiting."""
         if self._waiting_bytes > self.most_bytes / 2:
-            return ". It could wait no longer, since waiting images fill their share of budget_mb"
+            return "It could wait no longer, since waiting images fill their share of budget_mb"
         if len(self._waiting) > _MOST_WAITING:
-            return f". It could wait no longer, since {_MOST_WAITING} more were waiting"
-        return ". It waited for pose_timeout"
+            return f"It could wait no longer, since {_MOST_WAITING} more were waiting"
+        return None
 
     def _offer(self, frame: _Waiting, pose: Floats, mount: Floats | None) -> None:
         try:

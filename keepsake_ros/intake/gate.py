@@ -33,11 +33,11 @@ class Gate:
         settings = self._settings
         if not settings.gate:
             return image.decode()
-        moved = self._has_moved(pose)
+        moved, leapt = self._motion_to(pose)
         # Differences are absolute so that frames keep flowing after the clock jumps back.
         if not moved and abs(stamp_ns - self._looked_ns) < _LOOK_EVERY:
             return "redundant"
-        share = 1 if moved and self._has_moved(pose, _LEAP) else _USUAL_RATE_SHARE
+        share = 1 if leapt else _USUAL_RATE_SHARE
         interval = _RATE_SLACK * SECOND / (share * settings.gate_max_rate)
         if self._pose is not None and abs(stamp_ns - self._passed_ns) < interval:
             return "rate_limited"
@@ -49,15 +49,15 @@ class Gate:
         self._pose, self._cells, self._passed_ns = pose, cells, stamp_ns
         return pixels
 
-    def _has_moved(self, pose: Floats, thresholds: float = 1) -> bool:
+    def _motion_to(self, pose: Floats) -> tuple[bool, bool]:
+        """Whether it is a threshold away from the last frame that passed, and whether a leap."""
         if self._pose is None:
-            return True
+            return True, True
         metres = math.dist(pose[:3, 3], self._pose[:3, 3])
         degrees = math.degrees(angle_between(pose, self._pose))
-        return (
-            metres >= thresholds * self._settings.gate_distance
-            or degrees >= thresholds * self._settings.gate_angle_deg
-        )
+        distance, angle = self._settings.gate_distance, self._settings.gate_angle_deg
+        moved, leapt = (metres >= n * distance or degrees >= n * angle for n in (1, _LEAP))
+        return moved, leapt
 
     def _changed_share(self, cells: Pixels) -> float:
         return float((cv2.absdiff(cells, self._cells).max(axis=2) > _CHANGED_LEVELS).mean())
