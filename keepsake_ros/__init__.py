@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from keepsake_ros.change import Change
+    from keepsake_ros.bank.change import Change
+    from keepsake_ros.bank.keyframe import Keyframe
     from keepsake_ros.errors import (
         EncoderError,
         InputError,
@@ -13,11 +14,10 @@ if TYPE_CHECKING:
         NotStoredError,
         SnapshotError,
     )
-    from keepsake_ros.intrinsics import Intrinsics
-    from keepsake_ros.keyframe import Keyframe
-    from keepsake_ros.memory import Memory
+    from keepsake_ros.geometry.intrinsics import Intrinsics
+    from keepsake_ros.memory.memory import Memory
     from keepsake_ros.retrieval.hits import Hits
-    from keepsake_ros.settings import Settings
+    from keepsake_ros.settings.combined import Settings
 
 __all__ = [
     "Change",
@@ -35,7 +35,14 @@ __all__ = [
 ]
 
 # Names load on first use, so that `import keepsake_ros.msg` and `--help` do not pay for torch.
-_HOMES = ("errors", "settings", "intrinsics", "keyframe", "retrieval.hits", "memory")
+_HOMES = (
+    "errors",
+    "settings.combined",
+    "geometry.intrinsics",
+    "bank.keyframe",
+    "retrieval.hits",
+    "memory.memory",
+)
 
 
 def __getattr__(name: str) -> Any:

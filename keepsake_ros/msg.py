@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from keepsake_ros.ros.interfaces import hand_over
+from keepsake_ros.interfaces import hand_over
 
 if TYPE_CHECKING:
 

@@ -12,8 +12,8 @@ from torch.nn.functional import cosine_similarity
 from keepsake_ros.bench import reference
 from keepsake_ros.bench.library import CHUNK, walk
 from keepsake_ros.bench.timing import Bench, Figure
-from keepsake_ros.checkpoint import model_files
-from keepsake_ros.memory import Memory
+from keepsake_ros.encoder.checkpoint import model_files
+from keepsake_ros.memory.memory import Memory
 
 _SIZES = {"facebook/dinov2-small": (384, 6), "facebook/dinov2-base": (768, 12)}
 BASE = "facebook/dinov2-base"

@@ -11,8 +11,8 @@ import numpy as np
 from keepsake_ros.bench import reference
 from keepsake_ros.bench.timing import Bench, Figure
 from keepsake_ros.files import written_whole
-from keepsake_ros.geometry import Floats
-from keepsake_ros.memory import Memory
+from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.memory.memory import Memory
 
 CHUNK = 76
 _FEATURES = 384

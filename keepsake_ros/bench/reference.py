@@ -7,9 +7,9 @@ from itertools import combinations
 import numpy as np
 import torch
 
-from keepsake_ros.geometry import Floats
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.retrieval import memcam, worldmem
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.settings.memory import MemorySettings
 
 MEMCAM_SAMPLES = 5000
 WORLDMEM_SAMPLES = 10000

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from keepsake_ros.settings import Settings
+from keepsake_ros.settings.combined import Settings
 
 _ROUNDS = 3
 

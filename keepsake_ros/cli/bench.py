@@ -18,7 +18,7 @@ _GROUPS = {
     "recordings": "bench.recordings:images_to_bank",
     "commands": "bench.recordings:commands",
     "simulation": "bench.recordings:simulation",
-    "ros": "ros.bench:live_node",
+    "ros": "ros.tools.bench:live_node",
 }
 
 
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     import torch
 
     from keepsake_ros.bench.timing import Bench
-    from keepsake_ros.device import choose_device, limit_threads
+    from keepsake_ros.compute.device import choose_device, limit_threads
 
     limit_threads(settings.threads)
     device, cases, skipped = choose_device(settings.device), {}, {}

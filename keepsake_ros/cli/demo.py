@@ -7,7 +7,7 @@ from typing import Any
 
 from keepsake_ros.cli.options import add_settings, settings_from
 from keepsake_ros.errors import InputError
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.settings.memory import MemorySettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,14 +25,14 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise InputError(f"--out should be a folder, or end in .png or .jpg, not {out.suffix}")
 
-    from keepsake_ros.ros.interfaces import provide_interfaces
+    from keepsake_ros.interfaces import provide_interfaces
 
     provide_interfaces()
     out.parent.mkdir(parents=True, exist_ok=True)
     from PIL import Image
 
     from keepsake_ros.demo import picture, room
-    from keepsake_ros.ros.demo import run_demo
+    from keepsake_ros.ros.tools.demo import run_demo
 
     seconds = room.FRAMES // room.RATE
     print(f"keepsake: starting the node, then touring a room for {seconds} s", file=sys.stderr)

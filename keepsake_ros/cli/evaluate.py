@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, get_args
 from keepsake_ros.cli.options import add_settings, settings_from
 from keepsake_ros.cli.sources import KINDS, add_source_options, print_notes, source_options
 from keepsake_ros.errors import InputError
+from keepsake_ros.evaluation.report.tables import advice_text, runs_csv, summary_rows
 from keepsake_ros.files import cache_folder, written_whole
-from keepsake_ros.report.tables import advice_text, runs_csv, summary_rows
-from keepsake_ros.settings import Ablation, MainPolicy, ReplaySettings
+from keepsake_ros.settings.combined import ReplaySettings
+from keepsake_ros.settings.memory import Ablation, MainPolicy
 from keepsake_ros.text import printable
 
 if TYPE_CHECKING:
@@ -54,9 +55,9 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         raise InputError("--features, --judge-features and --trajectory go with one recording")
 
     from keepsake_ros.evaluation.cluster import sweep_on_ray
+    from keepsake_ros.evaluation.report.page import MOST_DETAILED, render
     from keepsake_ros.evaluation.summary import summarise
     from keepsake_ros.evaluation.sweep import sweep
-    from keepsake_ros.report.page import MOST_DETAILED, render
     from keepsake_ros.sources import open_recording
 
     # Opening them all first finds a bad one before hours of work.

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
     check_export(arguments.out)
-    from keepsake_ros.snapshot import FORMAT, read_snapshot
+    from keepsake_ros.memory.snapshot import FORMAT, read_snapshot
 
     settings, world_frame, bank, _ = read_snapshot(arguments.snapshot)
     export_images(bank.keyframes, arguments.out)

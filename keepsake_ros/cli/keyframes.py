@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from keepsake_ros.errors import InputError
 
 if TYPE_CHECKING:
-    from keepsake_ros.keyframe import Keyframe
+    from keepsake_ros.bank.keyframe import Keyframe
 
 
 def check_export(out: Path | None) -> None:

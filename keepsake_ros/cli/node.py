@@ -5,7 +5,7 @@ from importlib import import_module
 
 from keepsake_ros.cli.guard import guarded
 from keepsake_ros.errors import InputError
-from keepsake_ros.ros.interfaces import provide_interfaces
+from keepsake_ros.interfaces import provide_interfaces
 
 _USAGE = """usage: {} [--ros-args [-p NAME:=VALUE] [-r TOPIC:=NAME] [--params-file FILE]]
 
@@ -13,7 +13,7 @@ Runs {} as a ROS 2 node. `keepsake settings` lists its parameters."""
 
 
 def main() -> int:
-    return _run("keepsake_node", "node", "the Keepsake memory")
+    return _run("keepsake_node", "memory_node.node", "the Keepsake memory")
 
 
 def simulator() -> int:
@@ -21,7 +21,7 @@ def simulator() -> int:
 
 
 def generator() -> int:
-    return _run("keepsake_generator", "generator_node", "a video generator")
+    return _run("keepsake_generator", "generator_node.node", "a video generator")
 
 
 def _run(executable: str, module: str, what: str) -> int:

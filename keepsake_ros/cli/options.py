@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from keepsake_ros.schema import Schema
-from keepsake_ros.settings import Settings
+from keepsake_ros.settings.combined import Settings
 
 
 def add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:

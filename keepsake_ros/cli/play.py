@@ -24,14 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
     if not arguments.speed > 0:
         raise InputError(f"--speed should be above 0, not {arguments.speed}")
-    from keepsake_ros.ros.interfaces import provide_interfaces
+    from keepsake_ros.interfaces import provide_interfaces
     from keepsake_ros.sources import open_recording
 
     recording = open_recording(
         arguments.source, source_options(arguments, settings_from(arguments))
     )
     provide_interfaces()
-    from keepsake_ros.ros.play import play
+    from keepsake_ros.ros.tools.play import play
 
     said = len(recording.notes)
     advice = (

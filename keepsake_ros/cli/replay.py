@@ -10,7 +10,7 @@ from keepsake_ros.cli.options import add_settings, settings_from
 from keepsake_ros.cli.sources import KINDS, add_source_options, print_notes, source_options
 from keepsake_ros.errors import InputError
 from keepsake_ros.files import written_whole
-from keepsake_ros.settings import ReplaySettings
+from keepsake_ros.settings.combined import ReplaySettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,10 +35,10 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         if (file := getattr(arguments, option)) and file.exists():
             raise InputError(f"{file} exists: remove it, or choose another --{option}")
 
-    from keepsake_ros.device import limit_threads, usable_cores
+    from keepsake_ros.compute.device import limit_threads, usable_cores
+    from keepsake_ros.evaluation.replay import replay
     from keepsake_ros.intake.chunker import PosedFrame, remember
     from keepsake_ros.intake.queues import QueuedMemory
-    from keepsake_ros.replay import replay
     from keepsake_ros.sources import open_recording
 
     recording = open_recording(arguments.source, source_options(arguments, settings))
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     with ExitStack() as stack:
         log = None
         if arguments.mcap:
-            from keepsake_ros.mcap_log import McapLog
+            from keepsake_ros.evaluation.mcap_log import McapLog
 
             log = McapLog(stack.enter_context(written_whole(arguments.mcap)), recording.world_frame)
             stack.callback(log.finish)

@@ -6,12 +6,9 @@ from typing import Any
 
 from keepsake_ros.generation.settings import GeneratorNodeSettings
 from keepsake_ros.schema import Schema
-from keepsake_ros.settings import (
-    CameraSettings,
-    MemorySettings,
-    NodeSettings,
-    ProcessSettings,
-)
+from keepsake_ros.settings.camera import CameraSettings
+from keepsake_ros.settings.memory import MemorySettings
+from keepsake_ros.settings.node import NodeSettings, ProcessSettings
 from keepsake_ros.simulation.settings import SimulatorNodeSettings
 
 # The other two nodes share some names with the memory's, so theirs get a prefix here.

@@ -13,7 +13,8 @@ from keepsake_ros.cli.sources import print_notes
 from keepsake_ros.errors import InputError
 from keepsake_ros.files import written_whole
 from keepsake_ros.generation.settings import REFERENCE, GeneratorSettings
-from keepsake_ros.settings import MemorySettings, Settings
+from keepsake_ros.settings.combined import Settings
+from keepsake_ros.settings.memory import MemorySettings
 from keepsake_ros.simulation.settings import SimulatorSettings
 from keepsake_ros.text import printable
 
@@ -60,8 +61,8 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.clips and (out / "clips").exists():
         raise InputError(f"{out / 'clips'} exists: remove it, or choose another --out")
 
-    from keepsake_ros.device import choose_device, limit_threads, usable_cores
-    from keepsake_ros.encoder import Encoder
+    from keepsake_ros.compute.device import choose_device, limit_threads, usable_cores
+    from keepsake_ros.encoder.encoder import Encoder
     from keepsake_ros.generation.loading import load_generator
     from keepsake_ros.intake.queues import QueuedMemory
     from keepsake_ros.simulation.loop import run_in_process
@@ -153,9 +154,9 @@ def _policies(arguments: argparse.Namespace, settings: Settings, is_reference: b
 
 
 def _run_over_ros(*arguments: Any) -> dict[str, list[int]]:
-    from keepsake_ros.ros.interfaces import provide_interfaces
+    from keepsake_ros.interfaces import provide_interfaces
 
     provide_interfaces()
-    from keepsake_ros.ros.loop import run_over_ros
+    from keepsake_ros.ros.tools.loop import run_over_ros
 
     return run_over_ros(*arguments)

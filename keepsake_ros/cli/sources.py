@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keepsake_ros.errors import InputError
-from keepsake_ros.settings import Settings
+from keepsake_ros.settings.combined import Settings
 from keepsake_ros.text import printable
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
 
 
 def source_options(arguments: argparse.Namespace, settings: Settings) -> "SourceOptions":
+    from keepsake_ros.geometry.intrinsics import Intrinsics
     from keepsake_ros.intake.messages import frame_name
-    from keepsake_ros.intrinsics import Intrinsics
     from keepsake_ros.sources import SourceOptions
 
     if arguments.rate is not None and not 1e-3 <= arguments.rate <= 1e6:

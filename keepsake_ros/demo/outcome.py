@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from keepsake_ros.geometry import Floats
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.messages import Pixels
 
 

@@ -7,9 +7,9 @@ from functools import partial
 import cv2
 import numpy as np
 
-from keepsake_ros.geometry import Floats
+from keepsake_ros.geometry.intrinsics import Intrinsics
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.messages import SECOND, CameraImage, LazyImage, Message, Pixels, Transform
-from keepsake_ros.intrinsics import Intrinsics
 from keepsake_ros.rotations import camera_pose, placement_of
 from keepsake_ros.simulation.textures import texture
 

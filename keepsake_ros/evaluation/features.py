@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from keepsake_ros.checkpoint import model_files
-from keepsake_ros.device import choose_device
-from keepsake_ros.encoder import Encoder, encoder_dtype
+from keepsake_ros.bank.frames import unit_features
+from keepsake_ros.compute.device import choose_device
+from keepsake_ros.encoder.checkpoint import model_files
+from keepsake_ros.encoder.encoder import Encoder, encoder_dtype
 from keepsake_ros.errors import InputError
 from keepsake_ros.evaluation.cache import code_key, files_key, key_of
 from keepsake_ros.files import written_whole
-from keepsake_ros.frames import unit_features
 from keepsake_ros.intake.messages import Pixels
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.settings.memory import MemorySettings
 
 _BLOCK = 128
 _BATCH = 8
@@ -29,7 +29,7 @@ class CachedFeatures:
         self._encoder: Encoder | None = None
         if not model_files(settings.encoder):
             self._encoder = Encoder(settings, self._device)
-        code = code_key("encoder.py", "dinov2.py", "kernels.py")
+        code = code_key("encoder/*.py", "compute/kernels.py")
         model = files_key(model_files(settings.encoder)), code
         arithmetic = self._device.type, encoder_dtype(settings, self._device)
         self.key = key_of(frames_key, model, settings.preprocess, settings.encoder_size, arithmetic)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from keepsake_ros.geometry import Floats
-from keepsake_ros.pictures import evenly
-from keepsake_ros.policies.distance import median_scale, pose_distance, separation
+from keepsake_ros.geometry.distance import median_scale, pose_distance, separation
+from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.pictures.sheets import evenly
 
 Rows: TypeAlias = NDArray[np.int64]
 Distances: TypeAlias = NDArray[np.float32]

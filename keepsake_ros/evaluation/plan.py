@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from keepsake_ros.settings import Settings
+from keepsake_ros.settings.combined import Settings
 from keepsake_ros.sources import SourceOptions
 
 

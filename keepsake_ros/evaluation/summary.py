@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keepsake_ros.evaluation.plan import Plan
-from keepsake_ros.geometry import Floats
+from keepsake_ros.geometry.poses import Floats
 
 QUALITY = (
     "revisit_error",

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from keepsake_ros.device import usable_cores
-from keepsake_ros.encoder import uses_extremes
+from keepsake_ros.compute.device import usable_cores
+from keepsake_ros.encoder.encoder import uses_extremes
 from keepsake_ros.errors import InputError
 from keepsake_ros.evaluation.cache import cached_json, code_key, files_key, key_of
 from keepsake_ros.evaluation.features import CachedFeatures, GivenFeatures
@@ -27,8 +27,9 @@ from keepsake_ros.evaluation.plan import Plan
 from keepsake_ros.evaluation.track import Track, extract
 from keepsake_ros.evaluation.trial import best_earlier, run_trial, segment_means
 from keepsake_ros.intake.messages import SECOND
-from keepsake_ros.pictures import evenly
-from keepsake_ros.settings import CameraSettings, MemorySettings
+from keepsake_ros.pictures.sheets import evenly
+from keepsake_ros.settings.camera import CameraSettings
+from keepsake_ros.settings.memory import MemorySettings
 from keepsake_ros.sources import open_recording
 
 MOST_ON_A_SHEET = 128
@@ -99,7 +100,7 @@ def _prepare(path: Path, plan: Plan) -> tuple[Track, Features | None, Features |
     reading = (
         files_key(recording.files),
         replace(plan.source, intrinsics=None),
-        code_key("sources/*.py", "intake/*.py"),
+        code_key("sources/**/*.py", "intake/**/*.py"),
     )
     posing = settings.values(_POSE_SETTINGS)
     gating = settings.values({*CameraSettings.fields, "fov_deg"})
@@ -121,7 +122,9 @@ def _prepare(path: Path, plan: Plan) -> tuple[Track, Features | None, Features |
     folder = (
         plan.cache
         / "tracks"
-        / key_of(frames_key, gating, plan.source, code_key("evaluation/track.py", "sharpness.py"))
+        / key_of(
+            frames_key, gating, plan.source, code_key("evaluation/track.py", "bank/sharpness.py")
+        )
     )
     track = Track.load(folder)
     if track is None or not all(encoder.is_complete(len(track.stamps)) for encoder in encoders):

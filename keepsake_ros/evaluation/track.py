@@ -11,18 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from keepsake_ros import pictures
-from keepsake_ros.arrays import as_tensor
+from keepsake_ros.bank.sharpness import sharpness_of
+from keepsake_ros.compute.arrays import as_tensor
 from keepsake_ros.evaluation.features import CachedFeatures
 from keepsake_ros.evaluation.plan import Plan
+from keepsake_ros.evaluation.replay import Account, replay
 from keepsake_ros.files import written_whole
-from keepsake_ros.geometry import Floats
+from keepsake_ros.geometry.intrinsics import intrinsics_rows
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.chunker import Chunker, PosedFrame
 from keepsake_ros.intake.gate import Gate
 from keepsake_ros.intake.messages import NO_IMAGE, LazyImage, Pixels
-from keepsake_ros.intrinsics import intrinsics_rows
-from keepsake_ros.replay import Account, replay
-from keepsake_ros.sharpness import sharpness_of
+from keepsake_ros.pictures import sheets
 from keepsake_ros.sources import Recording
 
 _THUMBNAIL_SIZE = (160, 120)
@@ -125,5 +125,5 @@ class _Builder:
 
 def _jpeg(pixels: Pixels) -> bytes:
     file = io.BytesIO()
-    Image.fromarray(pictures.shrunk(pixels, *_THUMBNAIL_SIZE)).save(file, "JPEG", quality=70)
+    Image.fromarray(sheets.shrunk(pixels, *_THUMBNAIL_SIZE)).save(file, "JPEG", quality=70)
     return file.getvalue()

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from keepsake_ros.change import Change
+from keepsake_ros.bank.change import Change
 from keepsake_ros.evaluation.judge import Distances, Judge, Rows, revisit_errors
 from keepsake_ros.evaluation.track import Track
-from keepsake_ros.memory import Memory
-from keepsake_ros.pictures import evenly
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.memory.memory import Memory
+from keepsake_ros.pictures.sheets import evenly
+from keepsake_ros.settings.memory import MemorySettings
 
 SEGMENTS = 10
 MOST_LIFETIMES = 400

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from keepsake_ros.generation.warp import Surface
-from keepsake_ros.geometry import Floats
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.messages import Pixels
 
 # In levels of 255. It puts two inventions of one view about 15 dB apart.

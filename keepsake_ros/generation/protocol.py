@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from keepsake_ros.arrays import ArrayLike
-from keepsake_ros.frames import NamedTensors, PerFrame
-from keepsake_ros.geometry import Floats
+from keepsake_ros.bank.frames import NamedTensors, PerFrame
+from keepsake_ros.compute.arrays import ArrayLike
+from keepsake_ros.geometry.intrinsics import Intrinsics
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.messages import Pixels
-from keepsake_ros.intrinsics import Intrinsics
 from keepsake_ros.retrieval.hits import Hits
 
 

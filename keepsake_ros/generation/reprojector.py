@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from keepsake_ros.depth import DEPTH, depth_in
+from keepsake_ros.bank.depth import DEPTH, depth_in
+from keepsake_ros.bank.keyframe import Keyframe
 from keepsake_ros.generation.invention import Invention
 from keepsake_ros.generation.protocol import Generated, Prompt
 from keepsake_ros.generation.warp import Source, Surface, depth_from
 from keepsake_ros.intake.messages import Pixels
-from keepsake_ros.keyframe import Keyframe
 
 # In levels of 255. No generator copies without loss, and exact copies would score an infinite PSNR.
 GRAIN = 2.0

@@ -1,19 +1,27 @@
 """The loop itself, against a memory in this process or one over ROS."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from keepsake_ros.depth import DEPTH
+from keepsake_ros.bank.depth import DEPTH
+from keepsake_ros.bank.frames import PerFrame, checked_images
 from keepsake_ros.errors import InputError
-from keepsake_ros.frames import PerFrame, checked_images
 from keepsake_ros.generation.loading import users_code
 from keepsake_ros.generation.protocol import Generated, Generator, Prompt, Targets
 from keepsake_ros.intake.messages import Pixels
-from keepsake_ros.memory import Memory
+from keepsake_ros.retrieval.hits import Hits
 
-if TYPE_CHECKING:
-    from keepsake_ros.ros.client import MemoryClient
+
+class MemoryLike(Protocol):
+    """A `Memory`, or a client of a memory node."""
+
+    @property
+    def update(self) -> Callable[..., object]: ...
+
+    @property
+    def retrieve(self) -> Callable[..., Hits]: ...
 
 
 class Chunk(NamedTuple):
@@ -38,7 +46,7 @@ class Chunk(NamedTuple):
 
 
 class Rollout:
-    def __init__(self, memory: "Memory | MemoryClient", generator: Generator, k: int) -> None:
+    def __init__(self, memory: MemoryLike, generator: Generator, k: int) -> None:
         self.memory, self._generator, self._k = memory, generator, k
         self.previous: Pixels | None = None
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 from keepsake_ros.limits import MAX_FRAMES_PER_UPDATE, MAX_IMAGE_SIDE, MAX_K
 from keepsake_ros.schema import Schema, number, option
-from keepsake_ros.simulation.settings import CHUNK
 
+CHUNK = 76
 REFERENCE = "keepsake_ros.generation.reprojector:Reprojector"
 
 

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from keepsake_ros.geometry import Floats, inverse
+from keepsake_ros.geometry.intrinsics import Intrinsics
+from keepsake_ros.geometry.poses import Floats, inverse
 from keepsake_ros.intake.messages import Pixels
-from keepsake_ros.intrinsics import Intrinsics
 
 Depth: TypeAlias = NDArray[np.float32]
 Mask: TypeAlias = NDArray[np.bool_]

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import torch
 
-from keepsake_ros.arrays import ArrayLike, as_tensor
+from keepsake_ros.compute.arrays import ArrayLike, as_tensor
 from keepsake_ros.errors import InputError
-from keepsake_ros.ros.interfaces import share_folder
-from keepsake_ros.settings import Settings
+from keepsake_ros.interfaces import share_folder
+from keepsake_ros.settings.combined import Settings
 
 
 def preset(host: str, overrides: Mapping[str, object]) -> Settings:

@@ -3,13 +3,14 @@
 import numpy as np
 import torch
 
-from keepsake_ros.arrays import ArrayLike, as_floats
-from keepsake_ros.change import Change
-from keepsake_ros.geometry import OPTICAL_IN_BODY, Floats, checked_poses
+from keepsake_ros.bank.change import Change
+from keepsake_ros.bank.keyframe import Origin
+from keepsake_ros.compute.arrays import ArrayLike, as_floats
+from keepsake_ros.geometry.poses import Floats, checked_poses
 from keepsake_ros.hosts import as_rgb, checked_video, preset
-from keepsake_ros.keyframe import Origin
 from keepsake_ros.limits import MAX_FRAMES_PER_UPDATE
-from keepsake_ros.memory import Memory
+from keepsake_ros.memory.memory import Memory
+from keepsake_ros.rotations import OPTICAL_IN_BODY
 
 # The last latent of a section already shows these frames to the next, so they are not retrieved.
 ANCHOR_FRAMES = 4

@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from transforms3d.euler import euler2mat
 
-from keepsake_ros.arrays import ArrayLike, as_floats
-from keepsake_ros.change import Change
-from keepsake_ros.device import full_precision
+from keepsake_ros.bank.change import Change
+from keepsake_ros.bank.frames import unit_features
+from keepsake_ros.bank.keyframe import Origin
+from keepsake_ros.compute.arrays import ArrayLike, as_floats
+from keepsake_ros.compute.device import full_precision
 from keepsake_ros.errors import InputError
-from keepsake_ros.frames import unit_features
-from keepsake_ros.geometry import Floats
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.hosts import as_rgb, checked_video, preset
-from keepsake_ros.keyframe import Origin
 from keepsake_ros.limits import MAX_POSITION
-from keepsake_ros.memory import Memory
+from keepsake_ros.memory.memory import Memory
 
 POOLED_SIZE = 4
 # A camera that looks straight up or down would lose its yaw, which the host's test still reads.

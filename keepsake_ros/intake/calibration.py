@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from keepsake_ros.geometry.intrinsics import MOST_WIDTH_PER_FOCAL, Intrinsics
 from keepsake_ros.intake.messages import SECOND, LazyImage
-from keepsake_ros.intrinsics import MOST_WIDTH_PER_FOCAL, Intrinsics
 
 UNCALIBRATED = Intrinsics(0, 0, 0, 0)
 # CameraInfo travels beside its image and may come second.

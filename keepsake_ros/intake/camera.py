@@ -6,14 +6,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from keepsake_ros.errors import InputError, TransformError
-from keepsake_ros.geometry import Floats
+from keepsake_ros.geometry.intrinsics import Intrinsics
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.calibration import UNCALIBRATED, Calibrations
 from keepsake_ros.intake.chunker import Chunker, PosedFrame
+from keepsake_ros.intake.frame_counts import FrameCounts
 from keepsake_ros.intake.gate import Gate
-from keepsake_ros.intake.ledger import Ledger
 from keepsake_ros.intake.messages import SECOND, CameraImage, LazyImage
 from keepsake_ros.intake.poses import PoseSource
-from keepsake_ros.intrinsics import Intrinsics
 
 # An image up to this much older than the last is out of order. Any older, and the clock went back.
 _OUT_OF_ORDER = SECOND // 4
@@ -33,7 +33,7 @@ class CameraIntake:
     def __init__(
         self,
         poses: PoseSource,
-        ledger: Ledger,
+        frame_counts: FrameCounts,
         emit: Callable[[list[PosedFrame]], None],
         is_first: bool = True,
     ) -> None:
@@ -43,7 +43,7 @@ class CameraIntake:
         self.most_bytes = math.inf
         self.on_reset: Callable[[], object] = lambda: None
         self._poses = poses
-        self._ledger = ledger
+        self._frame_counts = frame_counts
         self._timeout_ns = poses.settings.pose_timeout * SECOND
         self._calibrations = Calibrations()
         self._gate = Gate(poses.settings)
@@ -67,16 +67,16 @@ class CameraIntake:
         self.poll()
 
     def add_image(self, message: CameraImage) -> None:
-        self._ledger.received += 1
+        self._frame_counts.received += 1
         try:
             image = message.open()
         except InputError as error:
-            self._ledger.drop("bad_image", error)
+            self._frame_counts.drop("bad_image", error)
             return
         stamp_ns, newest_ns = message.stamp_ns, self._newest_ns
         if newest_ns is not None and stamp_ns <= newest_ns:
             if newest_ns - stamp_ns <= _OUT_OF_ORDER:
-                self._ledger.drop(
+                self._frame_counts.drop(
                     "bad_stamp",
                     f"the camera's clock does not advance: an image stamped {stamp_ns / SECOND:.3f}"
                     f" s follows one at {newest_ns / SECOND:.3f} s. Images need the clock of tf",
@@ -86,7 +86,7 @@ class CameraIntake:
             # Links that jumped before the camera did are near the new stamp, and stay.
             self._poses.history.forget_beyond((stamp_ns + newest_ns) // 2)
             jump = (newest_ns - stamp_ns) / SECOND
-            self._ledger.report("clock", f"the clock went back {jump:.3f} s")
+            self._frame_counts.report("clock", f"the clock went back {jump:.3f} s")
             self._jumped_from_ns, self._since_jump = newest_ns, 0
         self._confirm_jump(stamp_ns)
         self._newest_ns = stamp_ns
@@ -107,7 +107,9 @@ class CameraIntake:
         if self._since_jump == _CONFIRMING_IMAGES:
             self._jumped_from_ns = None
             if self._is_first and self._poses.settings.on_clock_jump == "reset":
-                self._ledger.report("new_world", "the clock went back: the keyframes are forgotten")
+                self._frame_counts.report(
+                    "new_world", "the clock went back: the keyframes are forgotten"
+                )
                 self.flush(await_poses=True)
                 self.look_anew()
                 self.on_reset()
@@ -140,9 +142,9 @@ class CameraIntake:
                     return
                 why = crowding or "It waited for pose_timeout"
                 waited = f". {why}" if error.may_arrive and await_poses else ""
-                self._ledger.drop("no_pose", f"{error}{waited}")
+                self._frame_counts.drop("no_pose", f"{error}{waited}")
             except InputError as error:
-                self._ledger.drop("bad_pose", error)
+                self._frame_counts.drop("bad_pose", error)
             self._waiting.popleft()
             self._waiting_bytes -= 3 * frame.image.width * frame.image.height
             self._chunker.advance(frame.stamp_ns)
@@ -161,15 +163,15 @@ class CameraIntake:
         try:
             outcome = self._gate.screen(frame.stamp_ns, pose, frame.image)
         except InputError as error:
-            self._ledger.drop("bad_image", error)
+            self._frame_counts.drop("bad_image", error)
             return
         if isinstance(outcome, str):
-            self._ledger.drop(outcome)
+            self._frame_counts.drop(outcome)
             return
         camera = self._calibrations.best(frame.image)
         if camera == UNCALIBRATED and not self._said_uncalibrated:
             self._said_uncalibrated = True
-            self._ledger.report(
+            self._frame_counts.report(
                 "intrinsics", "the camera has no usable intrinsics: fov_deg applies"
             )
         self._chunker.add(

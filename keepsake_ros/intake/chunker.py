@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from keepsake_ros.change import Change
-from keepsake_ros.geometry import Floats
+from keepsake_ros.bank.change import Change
+from keepsake_ros.geometry.intrinsics import Intrinsics
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.messages import SECOND, Pixels
-from keepsake_ros.intrinsics import Intrinsics
-from keepsake_ros.memory import Memory
-from keepsake_ros.settings import CameraSettings
+from keepsake_ros.memory.memory import Memory
+from keepsake_ros.settings.camera import CameraSettings
 
 # Bounds a chunk whose stamps barely advance.
 _MOST_FRAMES_PER_SPAN = 128

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from keepsake_ros.change import Change
+from keepsake_ros.bank.change import Change
 from keepsake_ros.errors import InputError, KeepsakeError
-from keepsake_ros.intake.ledger import Report
+from keepsake_ros.intake.frame_counts import Report
 from keepsake_ros.intake.messages import nanoseconds, placement
 from keepsake_ros.intake.poses import PoseSource
 from keepsake_ros.limits import MAX_PATH_POSES
-from keepsake_ros.memory import Memory
+from keepsake_ros.memory.memory import Memory
 from keepsake_ros.rotations import pose_matrix
 
 

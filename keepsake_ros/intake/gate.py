@@ -5,10 +5,10 @@ import math
 import cv2
 import numpy as np
 
-from keepsake_ros.geometry import Floats, angle_between
-from keepsake_ros.intake.ledger import Reason
+from keepsake_ros.geometry.poses import Floats, angle_between
+from keepsake_ros.intake.frame_counts import Reason
 from keepsake_ros.intake.messages import SECOND, LazyImage, Pixels
-from keepsake_ros.settings import CameraSettings
+from keepsake_ros.settings.camera import CameraSettings
 
 # While the camera stands still, this is how often an image is decoded to look for change.
 _LOOK_EVERY = SECOND // 2

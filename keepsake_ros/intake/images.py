@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from keepsake_ros.bank.frames import check_image_size
 from keepsake_ros.errors import InputError
-from keepsake_ros.frames import check_image_size
 from keepsake_ros.intake.messages import CameraImage, LazyImage, Pixels, frame_name, nanoseconds
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from keepsake_ros.intrinsics import Intrinsics
+from keepsake_ros.geometry.intrinsics import Intrinsics
 
 SECOND = 1_000_000_000
 

@@ -3,12 +3,12 @@
 import math
 
 from keepsake_ros.errors import InputError, TransformError
-from keepsake_ros.geometry import OPTICAL_IN_BODY, Floats, angle_between
-from keepsake_ros.intake.ledger import Report
+from keepsake_ros.geometry.poses import Floats, angle_between
+from keepsake_ros.intake.frame_counts import Report
 from keepsake_ros.intake.messages import Transform, frame_name
 from keepsake_ros.intake.transforms import TransformHistory
-from keepsake_ros.rotations import pose_matrix
-from keepsake_ros.settings import CameraSettings
+from keepsake_ros.rotations import OPTICAL_IN_BODY, pose_matrix
+from keepsake_ros.settings.camera import CameraSettings
 
 # The pose topic moves a frame of its own, because the one that it tracks has a parent in tf.
 POSE_TOPIC_FRAME = "keepsake_tracked"

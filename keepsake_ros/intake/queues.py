@@ -1,7 +1,7 @@
 """How a memory behind an intake shares budget_mb with the frames that wait for it."""
 
-from keepsake_ros.memory import Memory
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.memory.memory import Memory
+from keepsake_ros.settings.memory import MemorySettings
 
 
 class QueuedMemory(Memory):

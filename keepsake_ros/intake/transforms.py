@@ -8,10 +8,10 @@ from functools import reduce
 import numpy as np
 
 from keepsake_ros.errors import InputError, TransformError
-from keepsake_ros.geometry import Floats, angle_between, check_placement, inverse
+from keepsake_ros.geometry.poses import Floats, angle_between, inverse
 from keepsake_ros.intake.messages import SECOND, Transform
 from keepsake_ros.limits import MAX_TF_LINKS
-from keepsake_ros.rotations import pose_between, pose_matrix
+from keepsake_ros.rotations import check_placement, pose_between, pose_matrix
 
 _DURATION = 30 * SECOND
 _MOST_SAMPLES = 1 << 15

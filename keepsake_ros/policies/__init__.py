@@ -6,10 +6,10 @@ from functools import partial
 from keepsake_ros.policies.baselines import Fifo, Threshold, Unbounded, Uniform
 from keepsake_ros.policies.kcenter import KCenter
 from keepsake_ros.policies.keepsake import Keepsake
-from keepsake_ros.policies.keepsake_plus import KeepsakePlus
 from keepsake_ros.policies.mce import MarginalCoverage
+from keepsake_ros.policies.plus.policy import KeepsakePlus
 from keepsake_ros.policies.pool import Policy, Pool
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.settings.memory import MemorySettings
 
 __all__ = ["IGNORE_FEATURES", "POLICIES", "Policy", "Pool"]
 

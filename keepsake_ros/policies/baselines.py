@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from keepsake_ros.policies.distance import separation
+from keepsake_ros.geometry.distance import separation
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 
 

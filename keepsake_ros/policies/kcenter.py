@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from keepsake_ros.kernels import products
-from keepsake_ros.policies.distance import pose_distance
+from keepsake_ros.compute.kernels import products
+from keepsake_ros.geometry.distance import pose_distance
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
-from keepsake_ros.policies.summary import Views
+from keepsake_ros.policies.views import Views
 
 APPEARANCE_WEIGHT = 0.25
 POSE_WEIGHT = 0.5

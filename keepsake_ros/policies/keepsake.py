@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
+from keepsake_ros.compute.kernels import in_place, products
 from keepsake_ros.errors import InputError
-from keepsake_ros.geometry import Floats
-from keepsake_ros.kernels import in_place, products
-from keepsake_ros.policies.distance import median_scale, separation
+from keepsake_ros.geometry.distance import median_scale, separation
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.settings.memory import MemorySettings
 
 # Rows of the affinity's upper triangle to take at once: on a CPU, what stays in its cache.
 _STRIP = {"cpu": 128, "cuda": 2048}

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import torch
 
-from keepsake_ros.geometry import Floats
-from keepsake_ros.policies.distance import pose_distance, separation
+from keepsake_ros.geometry.distance import pose_distance, separation
+from keepsake_ros.geometry.level_views import yaw_and_pitch, z_up
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
-from keepsake_ros.retrieval.level_views import yaw_and_pitch, z_up
 
 GEOMETRY_WEIGHT = 0.65
 # Under MemCam, views this far apart in metres, yaw or pitch have nothing in common.

@@ -1,14 +1,15 @@
 """What a policy sees, and what it answers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from keepsake_ros.geometry import Floats
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.settings.memory import MemorySettings
 
 
 class Pool(NamedTuple):
@@ -63,13 +64,14 @@ class Selection(NamedTuple):
     trust: Floats | float = 1.0
 
 
-class Policy(Protocol):
+class Policy(ABC):
     settings: MemorySettings
     has_state: bool = False
 
     def __init__(self, settings: MemorySettings) -> None:
         self.settings = settings
 
+    @abstractmethod
     def select(self, pool: Pool) -> Selection: ...
 
     def arrays_of(self, state: Any) -> dict[str, torch.Tensor]:

@@ -7,20 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepsake_ros import limits
-from keepsake_ros.arrays import ArrayLike, as_floats, as_integers
-from keepsake_ros.bank import Bank
-from keepsake_ros.device import full_precision, query_stream
+from keepsake_ros.bank.bank import Bank
+from keepsake_ros.bank.frames import check_origin
+from keepsake_ros.bank.keyframe import Origin
+from keepsake_ros.compute.arrays import ArrayLike, as_floats, as_integers
+from keepsake_ros.compute.device import full_precision, query_stream
 from keepsake_ros.errors import InputError
-from keepsake_ros.frames import check_origin
-from keepsake_ros.geometry import checked_poses
-from keepsake_ros.intrinsics import intrinsics_rows
-from keepsake_ros.keyframe import Origin
+from keepsake_ros.geometry.intrinsics import intrinsics_rows
+from keepsake_ros.geometry.poses import checked_poses
 from keepsake_ros.retrieval.frustum import Frustum
 from keepsake_ros.retrieval.hits import Hits
 from keepsake_ros.retrieval.memcam import MemCam
 from keepsake_ros.retrieval.rule import Query, Ranking, Rule
 from keepsake_ros.retrieval.worldmem import WorldMem
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.settings.memory import MemorySettings
 
 # Bounds the memory that a long query takes on a large bank.
 _PAIRS_AT_ONCE = 1 << 18

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import torch
 
-from keepsake_ros.bank import Bank
+from keepsake_ros.bank.bank import Bank
+from keepsake_ros.bank.keyframe import Origin
 from keepsake_ros.errors import InputError
-from keepsake_ros.keyframe import Origin
 from keepsake_ros.retrieval import excluded_from
 from keepsake_ros.retrieval.hits import Hits
 from keepsake_ros.retrieval.rule import rank_by_score

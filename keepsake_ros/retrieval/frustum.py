@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from keepsake_ros.bank import Bank
-from keepsake_ros.geometry import Floats
-from keepsake_ros.policies.distance import host_separation
+from keepsake_ros.bank.bank import Bank
+from keepsake_ros.geometry.distance import host_separation
+from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.geometry.scale import ROOM_DEPTH, fit_scene_depth
 from keepsake_ros.retrieval.rule import Query, Ranking, block_size, rank_by_score
 from keepsake_ros.retrieval.sampling import unit_cube
 from keepsake_ros.retrieval.surfaces import Surfaces, depth_grids
-from keepsake_ros.scale import ROOM_DEPTH, fit_scene_depth
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.settings.memory import MemorySettings
 
 _SAMPLES = 128
 # Up to here, torch's calls cost more than the arithmetic, and NumPy is quicker.

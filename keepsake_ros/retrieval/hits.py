@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from keepsake_ros.bank import Bank
+from keepsake_ros.bank.bank import Bank
+from keepsake_ros.bank.keyframe import Keyframe
 from keepsake_ros.errors import NotStoredError
-from keepsake_ros.keyframe import Keyframe
 from keepsake_ros.retrieval.rule import Ranking
 
 NOTHING = -1

@@ -2,11 +2,11 @@
 
 import torch
 
-from keepsake_ros.bank import Bank
-from keepsake_ros.retrieval.level_views import LevelViews
+from keepsake_ros.bank.bank import Bank
+from keepsake_ros.geometry.level_views import LevelViews
 from keepsake_ros.retrieval.rule import Query, Ranking, block_size, rank_by_score
 from keepsake_ros.retrieval.sampling import disc
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.settings.memory import MemorySettings
 
 RADIUS = 50.0
 HALF_ANGLES_DEG = (45.0, 30.0)

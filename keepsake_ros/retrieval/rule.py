@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from keepsake_ros.geometry import Floats
+from keepsake_ros.geometry.poses import Floats
 
 
 class Query(NamedTuple):

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from keepsake_ros.bank import Bank
-from keepsake_ros.depth import depth_in
-from keepsake_ros.keyframe import Keyframe
+from keepsake_ros.bank.bank import Bank
+from keepsake_ros.bank.depth import depth_in
+from keepsake_ros.bank.keyframe import Keyframe
 
 # Samples a side of a keyframe's depth, and cells a side of a target's.
 _SIDE = 24

@@ -4,11 +4,11 @@ import math
 
 import torch
 
-from keepsake_ros.bank import Bank
-from keepsake_ros.retrieval.level_views import LevelViews
+from keepsake_ros.bank.bank import Bank
+from keepsake_ros.geometry.level_views import LevelViews
 from keepsake_ros.retrieval.rule import Query, Ranking, block_size
 from keepsake_ros.retrieval.sampling import ball
-from keepsake_ros.settings import MemorySettings
+from keepsake_ros.settings.memory import MemorySettings
 
 RADIUS = 30.0
 HALF_ANGLES_DEG = (52.5, 37.5)

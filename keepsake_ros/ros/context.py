@@ -12,7 +12,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
 from keepsake_ros.errors import InputError
-from keepsake_ros.ros.entities import Entities
+from keepsake_ros.ros.resources import RosResources
 from keepsake_ros.ros.transport import our_profile
 
 
@@ -35,7 +35,7 @@ def spin_until_interrupted(node: Any) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     # Python runs a signal's handler only once the executor wakes.
-    wake = Entities(node)
+    wake = RosResources(node)
     wake.every(0.25, lambda: None)
     executor = SingleThreadedExecutor()
     executor.add_node(node)

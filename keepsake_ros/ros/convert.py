@@ -13,14 +13,14 @@ from geometry_msgs.msg import Point, Pose, Quaternion
 from sensor_msgs.msg import Image
 
 from keepsake_ros import msg
-from keepsake_ros.arrays import ArrayLike, bytes_of, tensor_of
+from keepsake_ros.bank.frames import Frames, unit_features
+from keepsake_ros.bank.keyframe import Keyframe, Origin
+from keepsake_ros.compute.arrays import ArrayLike, bytes_of, tensor_of
 from keepsake_ros.errors import InputError
-from keepsake_ros.frames import Frames, unit_features
-from keepsake_ros.geometry import Floats
+from keepsake_ros.geometry.intrinsics import Intrinsics
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.images import open_raw
 from keepsake_ros.intake.messages import SECOND, Pixels, nanoseconds, placement
-from keepsake_ros.intrinsics import Intrinsics
-from keepsake_ros.keyframe import Keyframe, Origin
 from keepsake_ros.rotations import pose_matrix, quaternion_of
 
 ORIGINS: dict[int, Origin] = {msg.Frame.GENERATED: "generated", msg.Frame.OBSERVED: "observed"}

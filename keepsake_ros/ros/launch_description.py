@@ -13,7 +13,7 @@ from launch.substitutions import EnvironmentVariable, LaunchConfiguration
 from launch_ros.actions import LifecycleNode, Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from keepsake_ros.ros.interfaces import share_folder
+from keepsake_ros.interfaces import share_folder
 from keepsake_ros.ros.transport import PROFILE_VARIABLE
 from launch import LaunchDescription
 

@@ -6,7 +6,7 @@ import rclpy
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 
 from keepsake_ros.schema import Field, SchemaT
-from keepsake_ros.settings import ignoring, is_meant_for_us
+from keepsake_ros.settings.combined import ignoring, is_meant_for_us
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 

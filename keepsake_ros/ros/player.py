@@ -11,8 +11,8 @@ from sensor_msgs.msg import CameraInfo, Image
 from tf2_msgs.msg import TFMessage
 
 from keepsake_ros.errors import InputError
+from keepsake_ros.geometry.intrinsics import Intrinsics
 from keepsake_ros.intake.messages import SECOND, CameraImage, CorrectedPath, Message, Transform
-from keepsake_ros.intrinsics import Intrinsics
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.convert import image_message, quaternion_message, time_message
 from keepsake_ros.ros.topics import camera_info_topic

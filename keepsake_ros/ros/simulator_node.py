@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from sensor_msgs.msg import Image
 
-from keepsake_ros.depth import DEPTH
+from keepsake_ros.bank.depth import DEPTH
+from keepsake_ros.bank.frames import Frames
 from keepsake_ros.errors import InputError
-from keepsake_ros.frames import Frames
 from keepsake_ros.intake.messages import CameraImage, LazyImage, Transform
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.context import ros_context, spin_until_interrupted
 from keepsake_ros.ros.convert import byte_array, chunk_message, time_message
-from keepsake_ros.ros.entities import Entities
 from keepsake_ros.ros.parameters import node_with_settings
 from keepsake_ros.ros.player import Player
+from keepsake_ros.ros.resources import RosResources
 from keepsake_ros.ros.status import answering
 from keepsake_ros.rotations import placement_of
 from keepsake_ros.simulation.settings import RATE, SimulatorNodeSettings
@@ -35,11 +35,11 @@ class SimulatorNode:
         self._untaken: deque[tuple[int, View]] = deque(maxlen=1)
         self._player = Player(node)
         self._player.publish(simulator.camera)
-        entities = Entities(node)
-        self._depth = entities.publisher(Image, "depth", qos.IMAGES)
-        entities.serve(Step, "~/step", answering(self._step))
+        resources = RosResources(node)
+        self._depth = resources.publisher(Image, "depth", qos.IMAGES)
+        resources.serve(Step, "~/step", answering(self._step))
         if not settings.lockstep:
-            entities.every(1 / RATE / settings.speed, self._advance)
+            resources.every(1 / RATE / settings.speed, self._advance)
 
     def _step(self, request: Any, reply: Any) -> None:
         simulator, count = self._simulator, request.frames

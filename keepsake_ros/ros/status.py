@@ -11,9 +11,8 @@ from keepsake_ros.errors import (
     NotStoredError,
     TransformError,
 )
-from keepsake_ros.intake.ledger import Reason
+from keepsake_ros.intake.frame_counts import Reason
 from keepsake_ros.msg import Status
-from keepsake_ros.ros.worker import QueueFullError
 
 
 class InactiveError(KeepsakeError):
@@ -26,6 +25,10 @@ class StaleError(KeepsakeError):
         super().__init__(
             f"that is for instance {asked}, but the memory has started anew as {instance}"
         )
+
+
+class QueueFullError(KeepsakeError):
+    """The job was not taken."""
 
 
 class PausedError(KeepsakeError):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from keepsake_ros.ros.interfaces import share_folder
+from keepsake_ros.interfaces import share_folder
 
 _VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 # Fast DDS 3, from Kilted on, renamed the variable and some tags. The wheels are Jazzy.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keepsake_ros.geometry import Floats
+from keepsake_ros.geometry.poses import Floats
 
 ROOM = 5.0
 LEAST_ROOMS = (3, 2)

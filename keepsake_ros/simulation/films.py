@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from keepsake_ros import pictures
 from keepsake_ros.errors import KeepsakeError
 from keepsake_ros.intake.messages import Pixels
+from keepsake_ros.pictures import sheets
 from keepsake_ros.simulation.revisits import Revisit
 from keepsake_ros.simulation.settings import RATE
 
@@ -40,8 +40,8 @@ class Video:
 
 def side_by_side(streams: Streams) -> Iterable[Pixels]:
     for images in zip(*streams.values(), strict=True):
-        tiles = list(map(pictures.labelled, images, streams))
-        yield pictures.grid(tiles, math.ceil(math.sqrt(len(tiles))))
+        tiles = list(map(sheets.labelled, images, streams))
+        yield sheets.grid(tiles, math.ceil(math.sqrt(len(tiles))))
 
 
 class RevisitFigure:
@@ -56,13 +56,13 @@ class RevisitFigure:
         for stream, images in streams.items():
             for frame, name in zip(self._frames, self._names, strict=True):
                 if start <= frame < start + len(images):
-                    tile = pictures.labelled(images[frame - start], f"{stream}: {name}")
+                    tile = sheets.labelled(images[frame - start], f"{stream}: {name}")
                     self._tiles.setdefault(stream, []).append(tile)
 
     def save(self, path: Path) -> None:
         tiles = [tile for row in self._tiles.values() for tile in row]
         caption = "Frames {}, {} and {}".format(*self._frames)
-        Image.fromarray(pictures.sheet(tiles, caption, len(_VISITS))).save(path)
+        Image.fromarray(sheets.sheet(tiles, caption, len(_VISITS))).save(path)
 
 
 def write_clips(folder: Path, start: int, streams: Streams) -> None:

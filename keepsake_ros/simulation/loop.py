@@ -3,9 +3,9 @@
 from keepsake_ros.generation.protocol import Generator
 from keepsake_ros.generation.rollout import Rollout
 from keepsake_ros.generation.settings import GeneratorSettings
-from keepsake_ros.memory import Memory
+from keepsake_ros.memory.memory import Memory
 from keepsake_ros.policies import IGNORE_FEATURES
-from keepsake_ros.settings import Settings
+from keepsake_ros.settings.combined import Settings
 from keepsake_ros.simulation.report import Report
 from keepsake_ros.simulation.simulator import Simulator
 

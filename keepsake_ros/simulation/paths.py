@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 
 from keepsake_ros.errors import InputError
-from keepsake_ros.geometry import Floats, check_placement
+from keepsake_ros.generation.settings import CHUNK
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.messages import SECOND
-from keepsake_ros.rotations import camera_pose, pose_between
+from keepsake_ros.rotations import camera_pose, check_placement, pose_between
 from keepsake_ros.simulation.building import LEAST_ROOMS, ROOM
-from keepsake_ros.simulation.settings import CHUNK, LONGEST_SECONDS, RATE, SimulatorSettings
+from keepsake_ros.simulation.settings import LONGEST_SECONDS, RATE, SimulatorSettings
 from keepsake_ros.sources.recording import SourceOptions
 from keepsake_ros.sources.trajectory import read_trajectory
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from transforms3d.quaternions import mat2quat
 
 from keepsake_ros.errors import KeepsakeError
-from keepsake_ros.geometry import Floats
+from keepsake_ros.geometry.intrinsics import Intrinsics
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.messages import Pixels
-from keepsake_ros.intrinsics import Intrinsics
 from keepsake_ros.simulation.building import ROOM, Box
 from keepsake_ros.simulation.textures import texture
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepsake_ros.generation.warp import Source, Surface
-from keepsake_ros.pictures import evenly
+from keepsake_ros.pictures.sheets import evenly
 from keepsake_ros.simulation.settings import RATE
 from keepsake_ros.simulation.simulator import Simulator
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from keepsake_ros.encoder import Encoder
+from keepsake_ros.encoder.encoder import Encoder
 from keepsake_ros.generation.protocol import Targets
 from keepsake_ros.generation.warp import Source, Surface
 from keepsake_ros.intake.messages import Pixels
-from keepsake_ros.pictures import evenly
+from keepsake_ros.pictures.sheets import evenly
 from keepsake_ros.retrieval.hits import Hits
 from keepsake_ros.simulation.quality import Lpips, psnr, ssim
 from keepsake_ros.simulation.revisits import retraced, revisits

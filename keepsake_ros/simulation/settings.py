@@ -3,10 +3,9 @@
 from typing import Literal
 
 from keepsake_ros.schema import Schema, number, option
-from keepsake_ros.settings import Axis
+from keepsake_ros.settings.memory import Axis
 
 RATE = 30
-CHUNK = 76
 LONGEST_SECONDS = 7200
 
 

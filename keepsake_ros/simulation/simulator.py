@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepsake_ros.generation.protocol import Targets
+from keepsake_ros.geometry.intrinsics import Intrinsics
+from keepsake_ros.geometry.level_views import z_up
 from keepsake_ros.intake.messages import SECOND, Pixels
-from keepsake_ros.intrinsics import Intrinsics
-from keepsake_ros.retrieval.level_views import z_up
 from keepsake_ros.simulation.building import ROOM, boxes_around
 from keepsake_ros.simulation.paths import camera_path, is_named
 from keepsake_ros.simulation.renderer import Renderer

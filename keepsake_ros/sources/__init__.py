@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from keepsake_ros.errors import InputError
-from keepsake_ros.sources import footage
+from keepsake_ros.sources import image_sequences
 from keepsake_ros.sources.bag import Bag
 from keepsake_ros.sources.bag_recording import open_bag
 from keepsake_ros.sources.recording import Recording, SourceOptions, in_natural_order
@@ -23,22 +23,24 @@ def open_recording(path: Path, options: SourceOptions) -> Recording:
         return _open_folder(path, options)
     if path.name.endswith(BAG_SUFFIXES):
         return open_bag(Bag(path, [path]), options)
-    if path.suffix.lower() in footage.VIDEO_SUFFIXES:
-        return footage.open_video(path, options)
-    if path.suffix.lower() in (*footage.IMAGE_SUFFIXES, ".npz", ".npy", ".zip", ".active"):
+    if path.suffix.lower() in image_sequences.VIDEO_SUFFIXES:
+        return image_sequences.open_video(path, options)
+    if path.suffix.lower() in (*image_sequences.IMAGE_SUFFIXES, ".npz", ".npy", ".zip", ".active"):
         raise InputError(f"{path} is not a recording: {_KINDS}")
-    return footage.open_trajectory(path, options)
+    return image_sequences.open_trajectory(path, options)
 
 
 def _open_folder(folder: Path, options: SourceOptions) -> Recording:
     if (folder / "rgb.txt").exists():
-        return footage.open_tum(folder, options)
+        return image_sequences.open_tum(folder, options)
     # Copying from a Mac leaves a hidden twin of each file.
     entries = in_natural_order(path for path in folder.iterdir() if not path.name.startswith("."))
     bags = [path for path in entries if path.name.endswith(BAG_SUFFIXES)]
     if bags := [path for path in bags if Path(f"{path}.zstd") not in bags]:
         return open_bag(Bag(folder, bags), options)
-    if images := [path for path in entries if path.suffix.lower() in footage.IMAGE_SUFFIXES]:
-        return footage.open_images(folder, images, options)
+    if images := [
+        path for path in entries if path.suffix.lower() in image_sequences.IMAGE_SUFFIXES
+    ]:
+        return image_sequences.open_images(folder, images, options)
     held = ", ".join(path.name for path in entries[:20]) or "nothing"
     raise InputError(f"{folder} has no rgb.txt, bag or images, but {held}: {_KINDS}")

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from keepsake_ros.geometry.intrinsics import Intrinsics
 from keepsake_ros.intake.messages import CameraImage, Message, Transform
-from keepsake_ros.intrinsics import Intrinsics
 
 CAMERA_FRAME = "camera"
 

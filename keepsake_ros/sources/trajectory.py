@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepsake_ros.errors import InputError
-from keepsake_ros.geometry import Floats, checked_poses
+from keepsake_ros.geometry.poses import Floats, checked_poses
 from keepsake_ros.intake.messages import SECOND, Transform
 from keepsake_ros.rotations import quaternion_of
 from keepsake_ros.sources.recording import SourceOptions

@@ -11,9 +11,9 @@ from bags import Messages, robot
 from PIL import Image
 from support import KEEPSAKE, random_images, write_tum
 
-from keepsake_ros.encoder import Encoder
+from keepsake_ros.encoder.encoder import Encoder
 from keepsake_ros.evaluation import sweep, track
-from keepsake_ros.report.tables import advice_text
+from keepsake_ros.evaluation.report.tables import advice_text
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from support import camera, random_poses
 from transforms3d.euler import euler2mat
 
 from keepsake_ros import InputError, NotStoredError
-from keepsake_ros.geometry import angle_between
+from keepsake_ros.geometry.poses import angle_between
 from keepsake_ros.hosts.memcam import MemCamMemory, optical_poses
 
 

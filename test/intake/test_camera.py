@@ -6,7 +6,7 @@ from support import camera, random_images
 
 from keepsake_ros import InputError, Intrinsics, Settings
 from keepsake_ros.intake.camera import CameraIntake
-from keepsake_ros.intake.ledger import Ledger
+from keepsake_ros.intake.frame_counts import FrameCounts
 from keepsake_ros.intake.messages import SECOND, CameraImage, LazyImage, Transform
 from keepsake_ros.intake.poses import PoseSource
 
@@ -18,9 +18,9 @@ UPRIGHT = (0, 0, 0, 1)
 class Rig:
     def __init__(self, calibration=CALIBRATED, **settings):
         self.chunks, self.faults, self.decodes = [], [], 0
-        self.ledger = Ledger(lambda kind, cause: self.faults.append(f"{kind}: {cause}"))
+        self.frame_counts = FrameCounts(lambda kind, cause: self.faults.append(f"{kind}: {cause}"))
         self.poses = PoseSource(Settings(**{"gate": False} | settings))
-        self.intake = CameraIntake(self.poses, self.ledger, self.chunks.append)
+        self.intake = CameraIntake(self.poses, self.frame_counts, self.chunks.append)
         if calibration:
             self.intake.add_calibration(calibration)
 
@@ -49,7 +49,7 @@ class Rig:
     def finish(self):
         self.intake.flush()
         frames = [frame for chunk in self.chunks for frame in chunk]
-        assert self.ledger.received == len(frames) + self.ledger.dropped.total()
+        assert self.frame_counts.received == len(frames) + self.frame_counts.dropped.total()
         return frames
 
     def positions(self):
@@ -72,7 +72,7 @@ def test_an_image_that_tf_never_covers_is_dropped_not_given_the_latest_pose():
         rig.image(1 + index / 10)
     assert rig.intake.pending == 21
     assert rig.finish() == []
-    assert rig.ledger.dropped == {"no_pose": 100}
+    assert rig.frame_counts.dropped == {"no_pose": 100}
 
 
 def test_stamps_that_are_all_zero_are_dropped_with_the_clocks_named():
@@ -110,7 +110,7 @@ def test_a_late_pose_and_a_long_chunk_stay_within_the_queues_bytes():
 
 def test_only_a_confirmed_jump_is_a_new_world():
     rig, resets = Rig(on_clock_jump="reset"), []
-    rig.intake.on_reset = lambda: resets.append(rig.ledger.received)
+    rig.intake.on_reset = lambda: resets.append(rig.frame_counts.received)
     for seconds in (100, 0, 0, 0, 101, 100.6, 101.1, 101.2, 101.3, 5, 5.1, 5.2, 5.3):
         rig.frame(seconds)
     assert resets == [12]
@@ -131,7 +131,7 @@ def test_a_frame_with_a_bad_pose_is_dropped(quaternion):
     rig.frame(1.1, x=2, quaternion=quaternion)
     rig.frame(1.2, x=3)
     assert rig.positions() == [1, 3]
-    assert rig.ledger.dropped == {"bad_pose": 1}
+    assert rig.frame_counts.dropped == {"bad_pose": 1}
 
 
 def test_a_body_frame_is_corrected_by_a_setting():
@@ -162,7 +162,7 @@ def test_a_parked_robot_is_nearly_idle_yet_notices_a_changed_scene():
         rig.frame(1 + index / 30, x=random.normal(0, 0.002), pixels=noisy)
     assert [frame.stamp_ns // SECOND for frame in rig.finish()] == [1, 11]
     assert rig.decodes <= 23
-    assert rig.ledger.dropped == {"redundant": 328}
+    assert rig.frame_counts.dropped == {"redundant": 328}
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_a_corrupt_image_does_not_use_up_the_gates_turn():
     rig.frame(1.2, x=1, pixels=None)
     rig.frame(1.21, x=1.01)
     assert rig.positions() == [0, 1.01]
-    assert rig.ledger.dropped == {"bad_image": 1}
+    assert rig.frame_counts.dropped == {"bad_image": 1}
 
 
 @pytest.mark.parametrize(("settings", "sizes"), [({}, [5, 5, 2]), ({"chunk": 7}, [7, 5])])

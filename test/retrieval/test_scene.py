@@ -5,7 +5,7 @@ import pytest
 from support import camera, features_along, random_poses
 
 from keepsake_ros import InputError, Memory
-from keepsake_ros.scale import fit_scene_depth
+from keepsake_ros.geometry.scale import fit_scene_depth
 
 
 def wall(metres, dtype=np.float32):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from keepsake_ros.ros.interfaces import provide_interfaces
+from keepsake_ros.interfaces import provide_interfaces
 from keepsake_ros.ros.transport import PROFILE_VARIABLE
 
 if importlib.util.find_spec("rclpy") is None:

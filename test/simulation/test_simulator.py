@@ -4,7 +4,7 @@ from support import camera
 
 from keepsake_ros import InputError
 from keepsake_ros.generation.warp import Source, Surface
-from keepsake_ros.geometry import angle_between
+from keepsake_ros.geometry.poses import angle_between
 from keepsake_ros.rotations import placement_of
 from keepsake_ros.simulation.paths import camera_path
 from keepsake_ros.simulation.quality import psnr

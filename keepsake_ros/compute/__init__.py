@@ -1,0 +1,1 @@
+"""Arrays, devices and kernels: how numbers are held and multiplied."""

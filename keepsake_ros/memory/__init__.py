@@ -1,0 +1,1 @@
+"""The memory: its updates, edits and snapshots."""

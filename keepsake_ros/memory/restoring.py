@@ -1,0 +1,69 @@
+"""Fits a snapshot to the memory that takes it over."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from keepsake_ros.bank.bank import Bank
+from keepsake_ros.bank.frames import unit_features
+from keepsake_ros.encoder.encoder import Encoder, recipe_of
+from keepsake_ros.errors import SnapshotError
+from keepsake_ros.memory.snapshot import Snapshot, refusing
+from keepsake_ros.policies import Policy
+from keepsake_ros.settings.memory import MemorySettings
+
+
+def restored_bank(
+    snapshot: Snapshot, path: Path, world_frame: str, policy: Policy, device: torch.device
+) -> Bank:
+    """On the device, and with its policy's state if that is the memory's policy too."""
+    saved, settings, bank = snapshot.settings, policy.settings, snapshot.bank
+    if (saved.map_id, snapshot.world_frame) != (settings.map_id, world_frame):
+        raise SnapshotError(
+            f"{path} is of the map {saved.map_id!r} in the frame {snapshot.world_frame!r}, but "
+            f"this memory's map_id is {settings.map_id!r} and its world frame {world_frame!r}"
+        )
+    state = None
+    if snapshot.policy_arrays and saved.policy == settings.policy:
+        with refusing(path):
+            state = policy.state_from(snapshot.policy_arrays, device)
+    keyframes = tuple(
+        replace(
+            keyframe,
+            image=None if keyframe.image is None else keyframe.image.to(device),
+            tensors={name: tensor.to(device) for name, tensor in keyframe.tensors.items()},
+        )
+        for keyframe in bank.keyframes
+    )
+    features = None if bank.features is None else bank.features.to(device)
+    return replace(
+        bank,
+        keyframes=keyframes,
+        poses=bank.poses.to(device),
+        features=features,
+        policy_state=state,
+    )
+
+
+def is_encoded_otherwise(snapshot: Snapshot, settings: MemorySettings) -> bool:
+    """By the settings alone, without loading a model. Features that a caller gave are kept."""
+    bank = snapshot.bank
+    if bank.encoder:
+        return recipe_of(snapshot.settings) != recipe_of(settings)
+    has_images = any(keyframe.image is not None for keyframe in bank.keyframes)
+    return bank.features is None and has_images and settings.encoder != "none"
+
+
+def reencoded(bank: Bank, encoder: Encoder | None) -> Bank:
+    """The policy's state goes, since it holds the old encoder's features."""
+    if encoder is None:
+        return replace(bank, features=None, encoder=None, policy_state=None)
+    images = [keyframe.image for keyframe in bank.keyframes if keyframe.image is not None]
+    if len(images) < len(bank.keyframes):
+        raise SnapshotError(
+            f"the snapshot's encoder was {bank.encoder or 'none'}, and not all its keyframes have "
+            "an image to encode anew: keep that encoder"
+        )
+    features = unit_features(encoder(images), len(images), encoder.device)
+    return replace(bank, features=features, encoder=encoder.identity, policy_state=None)

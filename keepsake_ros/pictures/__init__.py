@@ -1,0 +1,1 @@
+"""The memory and its answers, drawn for people."""

@@ -1,0 +1,1 @@
+"""The node that runs a video generator against a memory node."""

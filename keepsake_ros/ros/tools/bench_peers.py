@@ -1,0 +1,112 @@
+"""The other processes of the node's benchmark: a camera, and two nodes that do nothing."""
+
+import math
+import sys
+import time
+from typing import Any
+
+import cv2
+import rclpy
+from sensor_msgs.msg import CameraInfo, Image
+from tf2_msgs.msg import TFMessage
+
+from keepsake_ros.demo import room
+from keepsake_ros.geometry.intrinsics import Intrinsics
+from keepsake_ros.intake.messages import SECOND, Transform
+from keepsake_ros.msg import Query
+from keepsake_ros.ros import qos
+from keepsake_ros.ros.context import ros_context, spin_until_interrupted
+from keepsake_ros.ros.convert import image_message, pose_message, time_message
+from keepsake_ros.ros.player import camera_info_message, transform_message
+from keepsake_ros.rotations import placement_of
+from keepsake_ros.srv import Retrieve
+
+_TF_RATE = 100
+_TOUR_SECONDS = 20
+_PICTURES = 24
+
+
+def query(held: Any = None) -> Any:
+    """`held` is an earlier reply, whose images the client has."""
+    message = Query(poses=[pose_message(room.tour_pose(0.25))])
+    if held:
+        message.held_instance, message.held_ids = held.instance, list(held.ids)
+    return Retrieve.Request(query=message)
+
+
+def camera(node: Any, width: int, height: int, rate: int, moving: int, links: int) -> None:
+    scene = room.Room()
+    views = (scene.render(room.tour_pose(n / _PICTURES)) for n in range(_PICTURES if moving else 1))
+    pictures = [
+        image_message(cv2.resize(view, (width, height)).astype("u1"), None, "camera")
+        for view in views
+    ]
+    info = camera_info_message(Intrinsics(width, width, width / 2, height / 2, width, height))
+    images, infos, tree = (
+        node.create_publisher(kind, topic, qos.IMAGES)
+        for kind, topic in ((Image, "image"), (CameraInfo, "camera_info"), (TFMessage, "/tf"))
+    )
+    others = [
+        transform_message(
+            Transform(0, "camera", f"link_{n}", (0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 1.0))
+        )
+        for n in range(links - 1)
+    ]
+    started = time.monotonic()
+
+    def now() -> tuple[int, float]:
+        seconds = time.monotonic() - started
+        return round((1 + seconds) * SECOND), moving * seconds / _TOUR_SECONDS % 1
+
+    def send_tf() -> None:
+        stamp_ns, share = now()
+        own = transform_message(
+            Transform(stamp_ns, "map", "camera", *placement_of(room.tour_pose(share)))
+        )
+        for other in others:
+            other.header.stamp = own.header.stamp
+        tree.publish(TFMessage(transforms=[own, *others]))
+
+    def send_image() -> None:
+        stamp_ns, share = now()
+        image = pictures[math.floor(share * len(pictures))]
+        image.header.stamp = info.header.stamp = time_message(stamp_ns)
+        infos.publish(info)
+        images.publish(image)
+
+    node.create_timer(1 / _TF_RATE, send_tf)
+    node.create_timer(1 / rate, send_image)
+
+
+def receiver(node: Any) -> None:
+    for kind, topic in ((Image, "image"), (CameraInfo, "camera_info"), (TFMessage, "/tf")):
+        node.create_subscription(kind, topic, lambda _: None, qos.IMAGES)
+
+
+def empty_service(node: Any) -> None:
+    """It repeats the real node's replies."""
+    client = node.create_client(Retrieve, "keepsake/retrieve")
+
+    def ask(request: Any) -> Any:
+        while True:
+            rclpy.spin_until_future_complete(
+                node, reply := client.call_async(request), timeout_sec=1
+            )
+            if reply.done() and reply.result().retrieval.keyframes:
+                return reply.result()
+
+    whole = ask(query())
+    replies = whole, ask(query(whole.retrieval))
+    node.destroy_client(client)
+    node.create_service(
+        Retrieve, "empty/retrieve", lambda asked, _: replies[bool(asked.query.held_ids)]
+    )
+
+
+def main() -> int:
+    role, *numbers = sys.argv[1 : sys.argv.index("--ros-args")]
+    roles: dict[str, Any] = {"camera": camera, "receiver": receiver, "empty_service": empty_service}
+    with ros_context(sys.argv, receives_camera=role == "receiver"):
+        roles[role](node := rclpy.create_node(role), *map(int, numbers))
+        spin_until_interrupted(node)
+    return 0

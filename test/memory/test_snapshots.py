@@ -1,0 +1,235 @@
+import errno
+import json
+import os
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from support import ROOT, contents, feed, random_images, random_poses
+
+from keepsake_ros import InputError, Memory, SnapshotError
+from keepsake_ros.policies import POLICIES
+from keepsake_ros.ros.memory_node.snapshot_folder import SnapshotFolder
+
+FORMAT_1 = ROOT / "test/data/format_1.keepsake"
+IDS = [1, 10, 11, 13]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    memory = Memory(budget=5, map_id="lab")
+    feed(memory, 1)
+    memory.save(tmp_path / "saved")
+    return tmp_path / "saved"
+
+
+def rewritten(path, edit):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    edit(manifest := json.loads(parts["manifest.json"]))
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in (parts | {"manifest.json": json.dumps(manifest)}).items():
+            archive.writestr(name, data)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_restored_memory_goes_on_exactly_as_an_uninterrupted_one(tmp_path, device, policy):
+    memory = Memory(budget=6, policy=policy, device=device)
+    feed(memory, 0, tensors={"latent": torch.ones(7, 2).bfloat16(), "none": np.ones((7, 0))})
+    memory.pin(memory.ids[:1])
+    for seed in range(1, 6):
+        memory.save(tmp_path / "memory")
+        restored = Memory.load(tmp_path / "memory", device=device)
+        assert contents(restored) == contents(memory)
+        assert restored.instance != memory.instance
+        assert feed(restored, seed) == feed(memory, seed)
+        ours, theirs = (
+            each.retrieve(random_poses(9, spread=0.5), 2) for each in (restored, memory)
+        )
+        np.testing.assert_array_equal(ours.scores, theirs.scores)
+
+
+def test_an_empty_memory_keeps_its_id_counter(tmp_path):
+    memory = Memory()
+    feed(memory, 1)
+    memory.reset()
+    memory.save(tmp_path / "empty")
+    assert Memory.load(tmp_path / "empty").update(random_poses(1)).ids == [7]
+
+
+def test_format_1_opens_whole():
+    memory = Memory.load(FORMAT_1)
+    assert (memory.ids, memory.pinned, memory.settings.map_id) == (IDS, [IDS[0]], "lab")
+    for keyframe in memory:
+        seed, index = keyframe.id // 7 + 1, keyframe.id % 7
+        np.testing.assert_array_equal(keyframe.image.cpu(), random_images(7, seed, 16, 16)[index])
+        np.testing.assert_allclose(keyframe.pose, random_poses(7, seed, 0.5)[index], atol=1e-12)
+        assert keyframe.stamp_ns == 1000 * seed + 100 * index
+        assert keyframe.tensors["depth"].shape == (3, 4)
+    assert memory.bank.policy_state.summary.weights.sum() == 14
+    assert feed(memory, 3).ids[0] == 14
+
+
+def test_any_flipped_or_missing_byte_is_refused_or_harmless(saved):
+    whole, expected = saved.read_bytes(), contents(Memory.load(saved))
+    refused = 0
+    for place in range(0, len(whole), 41):
+        for damaged in (
+            whole[:place],
+            whole[:place] + bytes([whole[place] ^ 8]) + whole[place + 1 :],
+        ):
+            saved.write_bytes(damaged)
+            try:
+                assert contents(Memory.load(saved)) == expected
+            except SnapshotError:
+                refused += 1
+    assert refused > 1.8 * len(whole) / 41
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:-30]), "damaged"),
+        (
+            lambda path: path.write_bytes(path.read_bytes()[:99] + b"??" + path.read_bytes()[101:]),
+            "damaged",
+        ),
+        (lambda path: rewritten(path, lambda m: m.update(format=2)), "has format 2, not 1"),
+        (
+            lambda path: rewritten(path, lambda m: m["settings"].update(map_id="attic")),
+            "map 'attic'",
+        ),
+    ],
+)
+def test_a_damaged_or_foreign_snapshot_is_refused_and_never_overwritten(saved, damage, message):
+    memory = Memory.load(saved)
+    damage(saved)
+    before, bank = saved.read_bytes(), memory.bank
+    for use in (memory.restore, memory.save):
+        with pytest.raises(SnapshotError, match=message):
+            use(saved)
+    assert (saved.read_bytes(), memory.bank) == (before, bank)
+
+
+def test_a_full_disk_leaves_the_last_snapshot(saved, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    memory, before = Memory.load(saved), saved.read_bytes()
+    feed(memory, 2)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        memory.save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_after_a_change_of_encoder_the_images_are_encoded_anew(tmp_path, tiny_encoder):
+    from safetensors.torch import load_file, save_file
+
+    folder = shutil.copytree(tiny_encoder, tmp_path / "encoder")
+    memory, images = Memory(encoder=folder, precision="float32"), random_images(4)
+    memory.update(random_poses(4), images)
+    memory.save(tmp_path / "memory")
+    assert Memory.load(tmp_path / "memory").encoder is None
+    assert Memory.load(tmp_path / "memory", encoder="none").bank.features is None
+    weights = {
+        name: tensor + 0.01 for name, tensor in load_file(folder / "model.safetensors").items()
+    }
+    save_file(weights, folder / "model.safetensors")
+    for change in ({}, {"encoder_size": 56}, {"policy": "keepsake"}):
+        restored, fresh = (
+            Memory.load(tmp_path / "memory", **change),
+            Memory(memory.settings, **change),
+        )
+        fresh.update(random_poses(4), images)
+        for each in (restored, fresh):
+            each.update(random_poses(1), images[:1])
+        torch.testing.assert_close(restored.bank.features, fresh.bank.features)
+
+
+def test_another_policy_or_a_smaller_budget_takes_over(saved):
+    for policy in ("kcenter", "keepsake_plus", "fifo"):
+        memory = Memory.load(saved, policy=policy, budget=3)
+        assert len(memory) == 3
+        feed(memory, 2)
+        memory.save(saved)
+
+
+def test_inspect_shows_a_snapshot_and_exports_its_images(keepsake, saved, tmp_path):
+    result, memory = keepsake("inspect", saved, "--out", tmp_path), Memory.load(saved)
+    assert (result["map_id"], [k["id"] for k in result["retained"]]) == ("lab", memory.ids)
+    exported = Image.open(tmp_path / f"keyframes/{memory.ids[0]}.png")
+    np.testing.assert_array_equal(exported, memory[memory.ids[0]].image.cpu())
+    assert "is damaged or no snapshot" in keepsake("inspect", ROOT / "README.md")
+
+
+def boot(folder, map_id, reports=None):
+    memory = Memory(budget=5, map_id=map_id)
+    reports = [] if reports is None else reports
+    snapshots = SnapshotFolder(folder, memory, lambda *report: reports.append(report))
+    resumed = memory.ids
+    feed(memory, 1)
+    snapshots.save_if_changed(memory)
+    snapshots.close()
+    return resumed, memory.ids
+
+
+def test_a_folder_resumes_only_the_same_map(tmp_path):
+    _, kept = boot(tmp_path, "../lab 1")
+    assert [boot(tmp_path, other)[0] for other in ("", "", "attic")] == [[], [], []]
+    assert boot(tmp_path, "../lab 1")[0] == kept
+    assert len(list(tmp_path.glob("*.keepsake"))) == 4
+
+
+def test_a_folder_saves_beside_a_damaged_snapshot(tmp_path):
+    boot(tmp_path, "lab")
+    (damaged,) = tmp_path.glob("*.keepsake")
+    damaged.write_bytes(b"oops")
+    resumed, kept = boot(tmp_path, "lab", reports := [])
+    assert resumed == []
+    assert "damaged" in reports[0][1]
+    assert boot(tmp_path, "lab")[0] == kept
+    assert damaged.read_bytes() == b"oops"
+    damaged.unlink()
+    assert boot(tmp_path, "lab")[0]
+
+
+def test_a_folder_keeps_what_a_smaller_budget_cannot_hold_and_admits_one_writer(tmp_path):
+    _, kept = boot(tmp_path, "lab")
+    memory = Memory(budget=2, map_id="lab")
+    snapshots = SnapshotFolder(tmp_path, memory, print)
+    with pytest.raises(ValueError, match="another node saves"):
+        boot(tmp_path, "lab")
+    feed(memory, 2)
+    snapshots.save_if_changed(memory)
+    assert Memory.load(tmp_path / "auto+lab.keepsake").ids == kept
+
+
+@pytest.mark.parametrize("name", ["", "..", "../x", "/tmp/x", "a/b", "a\n", ".hidden", "auto+lab"])
+def test_a_name_is_never_a_path(tmp_path, name):
+    with pytest.raises(ValueError, match="not a path"):
+        SnapshotFolder(tmp_path, Memory(), print).path_of(name)
+
+
+def test_a_memory_that_has_seen_only_darkness_saves_and_goes_on(tmp_path):
+    memory = Memory(encoder="none")
+    memory.update(random_poses(1), np.zeros((1, 48, 64, 3), np.uint8))
+    memory.save(tmp_path / "dark")
+    restored = Memory.load(tmp_path / "dark")
+    restored.update(random_poses(1, 1), random_images(1))
+    assert restored.ids == [0, 1]
+
+
+def test_a_folder_that_was_deleted_is_claimed_anew(tmp_path):
+    memory = Memory(map_id="lab")
+    snapshots = SnapshotFolder(tmp_path / "maps", memory, print)
+    shutil.rmtree(tmp_path / "maps")
+    feed(memory, 1)
+    snapshots.save_if_changed(memory)
+    with pytest.raises(InputError, match="another node saves"):
+        SnapshotFolder(tmp_path / "maps", Memory(map_id="lab"), print)
+    snapshots.close()
