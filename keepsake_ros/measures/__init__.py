@@ -1,0 +1,1 @@
+"""Measures that the simulation and the evaluation share."""
