@@ -56,6 +56,11 @@ class Bank:
         return self.poses.numpy(force=True)
 
     @cached_property
+    def intrinsics(self) -> NDArray[np.float64]:
+        """(B,6) rows of fx, fy, cx, cy, width and height."""
+        return np.array([k.intrinsics for k in self.keyframes], np.float64).reshape(-1, 6)
+
+    @cached_property
     def _by_id(self) -> dict[int, Keyframe]:
         return {keyframe.id: keyframe for keyframe in self.keyframes}
 

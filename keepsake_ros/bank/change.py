@@ -16,11 +16,14 @@ class Change:
     evicted: list[int]
     version: int
     _why: Callable[[int], str] = field(repr=False, compare=False)
+    changed: bool = True
 
     @classmethod
     def between(
         cls, old: Bank, new: Bank, ids: Sequence[int], why: Callable[[int], str]
     ) -> "Change":
+        if new is old:
+            return cls([], [], [], old.version, why, changed=False)
         kept = {keyframe.id for keyframe in new.keyframes}
         evicted = [keyframe.id for keyframe in old.keyframes if keyframe.id not in kept]
         return cls(list(ids), [id for id in ids if id in kept], evicted, new.version, why)

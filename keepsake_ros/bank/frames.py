@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
@@ -9,6 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from keepsake_ros import limits
+from keepsake_ros.bank.depth import DEPTH
+from keepsake_ros.bank.grids import ColourGrid, DepthGrid, colour_grids_of, depth_grids_of
 from keepsake_ros.bank.keyframe import Keyframe, Origin
 from keepsake_ros.bank.sharpness import sharpness_of
 from keepsake_ros.compute.arrays import DTYPES, ArrayLike, as_floats, as_integers, as_tensor
@@ -70,6 +73,14 @@ class Frames:
             self.poses
         )
 
+    @cached_property
+    def depth_grids(self) -> list[DepthGrid | None]:
+        return depth_grids_of(self.tensors.get(DEPTH) or [None] * len(self.poses))
+
+    @cached_property
+    def colour_grids(self) -> list[ColourGrid | None]:
+        return colour_grids_of(self.images or [None] * len(self.poses))
+
     def sharpness(self, given: ArrayLike | None) -> Callable[[], Floats]:
         """Checks given values now, and leaves measuring until it is asked for."""
         if given is None:
@@ -95,6 +106,8 @@ class Frames:
             None if self.images is None else own(self.images[index]),
             {n: own(t) for n, each in self.tensors.items() if (t := each[index]) is not None},
             None if self.mounts is None else self.mounts[index].copy(),
+            self.depth_grids[index],
+            self.colour_grids[index],
         )
 
 

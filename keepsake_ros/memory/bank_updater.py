@@ -47,6 +47,10 @@ class BankUpdater:
             generations=[*pool.generations, *frames.generations],
             stamps=np.concatenate([pool.stamps, frames.stamps]),
             sharpness=sharpness,
+            host_poses=np.concatenate([pool.host_poses, frames.poses]),
+            intrinsics=np.concatenate([pool.intrinsics, frames.intrinsics]),
+            depth_grids=[*pool.depth_grids, *frames.depth_grids],
+            colour_grids=[*pool.colour_grids, *frames.colour_grids],
         )
         # The margin is for several cameras, whose chunks overtake each other.
         seen = next((k.stamp_ns for k in reversed(bank.keyframes) if not k.generation), None)
@@ -88,6 +92,10 @@ class BankUpdater:
             bank.policy_state,
             [row for row, id in enumerate(ids) if id in bank.pinned] if bank.pinned else (),
             bank.stamps,
+            host_poses=bank.host_poses,
+            intrinsics=bank.intrinsics,
+            depth_grids=[keyframe.depth_grid for keyframe in bank.keyframes],
+            colour_grids=[keyframe.colour_grid for keyframe in bank.keyframes],
         )
 
     def _chosen(self, bank: Bank, pool: Pool, frames: Frames | None) -> tuple[Bank, Why]:

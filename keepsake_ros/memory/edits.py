@@ -35,11 +35,14 @@ def without_period(bank: Bank, policy: Policy, start_ns: int, end_ns: int) -> Ba
     """The policy forgets the views of that time too."""
     arrays = policy.arrays_of(bank.policy_state)
     if arrays:
-        staying = (arrays["views.stamps"] < start_ns) | (arrays["views.stamps"] > end_ns)
-        arrays = {
-            n: a[staying.to(a.device)] if n.startswith("views.") else a for n, a in arrays.items()
-        }
-        state = policy.state_from(arrays, bank.poses.device) if staying.any() else None
+        for table in ("views.", "points."):
+            if (stamps := arrays.get(f"{table}stamps")) is not None:
+                staying = (stamps < start_ns) | (stamps > end_ns)
+                for name, array in arrays.items():
+                    if name.startswith(table):
+                        arrays[name] = array[staying.to(array.device)]
+        any_left = len(arrays["views.stamps"])
+        state = policy.state_from(arrays, bank.poses.device) if any_left else None
         bank = replace(bank, policy_state=state)
     return without(bank, (start_ns <= bank.stamps) & (bank.stamps <= end_ns))
 
@@ -85,5 +88,9 @@ def corrected(
     if arrays := policy.arrays_of(bank.policy_state):
         shifts = torch.from_numpy(moves_at(arrays["views.stamps"].numpy())).to(on_device.device)
         arrays["views.poses"] = shifts @ arrays["views.poses"]
+        if (points := arrays.get("points.positions")) is not None:
+            shifts = points.new_tensor(moves_at(arrays["points.stamps"].numpy(force=True)))
+            turned = (shifts[:, :3, :3] @ points[:, :, None])[:, :, 0]
+            arrays["points.positions"] = turned + shifts[:, :3, 3]
         state = policy.state_from(arrays, on_device.device)
     return replace(bank, keyframes=keyframes, poses=on_device, policy_state=state)

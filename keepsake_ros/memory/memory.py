@@ -259,6 +259,8 @@ class Memory:
     def _commit(
         self, bank: Bank, why: Why = lambda id: "it was forgotten", ids: Sequence[int] = ()
     ) -> Change:
+        if bank is self.bank:
+            return Change.between(bank, bank, ids, why)
         old, bank = self.bank, replace(bank, version=self.bank.version + 1)
         self._show(bank)
         return Change.between(old, bank, ids, why)

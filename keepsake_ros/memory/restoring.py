@@ -7,6 +7,7 @@ import torch
 
 from keepsake_ros.bank.bank import Bank
 from keepsake_ros.bank.frames import unit_features
+from keepsake_ros.bank.grids import with_grids
 from keepsake_ros.encoder.encoder import Encoder, recipe_of
 from keepsake_ros.errors import SnapshotError
 from keepsake_ros.memory.snapshot import Snapshot, refusing
@@ -34,7 +35,7 @@ def restored_bank(
             image=None if keyframe.image is None else keyframe.image.to(device),
             tensors={name: tensor.to(device) for name, tensor in keyframe.tensors.items()},
         )
-        for keyframe in bank.keyframes
+        for keyframe in with_grids(bank.keyframes)
     )
     features = None if bank.features is None else bank.features.to(device)
     return replace(

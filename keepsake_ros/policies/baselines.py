@@ -9,6 +9,8 @@ from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 
 
 class Unbounded(Policy):
+    is_bounded = False
+
     def select(self, pool: Pool) -> Selection:
         return keep_all(pool)
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from keepsake_ros.bank.grids import ColourGrid, DepthGrid
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.settings.memory import MemorySettings
 
@@ -32,6 +33,12 @@ class Pool(NamedTuple):
     stamps: NDArray[np.int64] = np.empty(0, np.int64)
     # For the new rows alone, and measured only if a policy asks.
     sharpness: Callable[[], Floats] = lambda: np.empty(0)
+    host_poses: Floats = np.empty((0, 4, 4))
+    intrinsics: Floats = np.empty((0, 6))
+    depth_grids: Sequence[DepthGrid | None] = ()
+    colour_grids: Sequence[ColourGrid | None] = ()
+    # Those of the pinned rows that stay only while they are in the window of recent frames.
+    recent: Sequence[int] = ()
 
     def protected(self, *, first: bool = False, newest: bool = True) -> list[int]:
         """The pinned rows, then the first and the newest as far as the budget goes."""
@@ -50,6 +57,10 @@ class Pool(NamedTuple):
             state,
             [index for index, row in enumerate(rows) if row in self.pinned],
             self.stamps[rows],
+            host_poses=self.host_poses[rows],
+            intrinsics=self.intrinsics[rows],
+            depth_grids=[self.depth_grids[row] for row in rows],
+            colour_grids=[self.colour_grids[row] for row in rows],
         )
 
 
@@ -67,6 +78,7 @@ class Selection(NamedTuple):
 class Policy(ABC):
     settings: MemorySettings
     has_state: bool = False
+    is_bounded: bool = True
 
     def __init__(self, settings: MemorySettings) -> None:
         self.settings = settings
