@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import settings
+from fake_cuda import FakeGpu
+from hypothesis import HealthCheck, settings
 
 from keepsake_ros.cli.main import main
 
@@ -20,7 +21,15 @@ os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 os.environ["ROS_DOMAIN_ID"] = str(30 + os.getpid() % 60)
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    # A test's examples share one device, and a busy machine is no fault of theirs.
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 
@@ -32,10 +41,18 @@ def shared():
     return folder
 
 
-@pytest.fixture(scope="session", params=["cpu", "cuda"])
+@pytest.fixture
+def fake_gpu():
+    """Emulates CUDA during the test. `with fake_gpu.crossings() as found:` lists the transfers."""
+    with FakeGpu().installed() as gpu:
+        yield gpu
+
+
+@pytest.fixture(params=["cpu", "cuda"])
 def device(request):
+    """Runs the test on the CPU and on CUDA, which is emulated where there is no GPU."""
     if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
+        request.getfixturevalue("fake_gpu")
     return request.param
 
 

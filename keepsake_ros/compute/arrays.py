@@ -11,6 +11,7 @@ import torch
 from numpy.typing import ArrayLike as NumpyArrayLike
 from numpy.typing import NDArray
 
+from keepsake_ros.compute.device import flat_bytes
 from keepsake_ros.errors import InputError
 from keepsake_ros.limits import MAX_DIMENSIONS
 
@@ -83,8 +84,7 @@ def _stacked(values: ArrayLike, name: str) -> ArrayLike:
 
 def bytes_of(tensor: torch.Tensor) -> NDArray[np.uint8]:
     """Row-major, on the host."""
-    # reshape would leave any stride on a tensor of one element or none.
-    return tensor.contiguous().as_strided([tensor.numel()], [1]).view(torch.uint8).numpy(force=True)
+    return flat_bytes(tensor).numpy(force=True)
 
 
 def tensor_of(name: str, dtype_name: str, shape: Sequence[int], data: Any) -> torch.Tensor:
