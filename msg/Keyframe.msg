@@ -13,3 +13,5 @@ Intrinsics intrinsics
 # rgb8. Empty where pixels are left out, or the keyframe has none.
 sensor_msgs/Image image
 Tensor[] tensors
+# If it is the last frame of a block, the block's other frames, oldest first.
+Frame[] earlier_frames

@@ -11,3 +11,7 @@ float32[] scores
 bool[] found
 # Each keyframe that ids names, once.
 Keyframe[] keyframes
+# For each pose, the share of its view that its keyframes see together. Empty for a query by image.
+float32[] coverage
+# Those of the query's held_ids that the memory has evicted.
+int64[] gone_ids

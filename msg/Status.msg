@@ -5,7 +5,7 @@ uint8 INVALID=1
 uint8 NO_TRANSFORM=2
 # The node is not in its active state, or is paused.
 uint8 INACTIVE=3
-# The queue is full. Nothing was added: send the chunk again later.
+# A queue is full. Nothing was done: send the request again later.
 uint8 BUSY=4
 # The node failed at a valid request. The memory is unchanged.
 uint8 FAILED=5
@@ -17,4 +17,5 @@ uint8 STALE=7
 uint8 QUERY_ONLY=8
 
 uint8 code
+# The cause of a refusal. With OK it is empty, or has advice on a doubtful request.
 string message
