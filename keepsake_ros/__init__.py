@@ -15,12 +15,16 @@ if TYPE_CHECKING:
         SnapshotError,
     )
     from keepsake_ros.geometry.intrinsics import Intrinsics
+    from keepsake_ros.memory.conventions import Conventions
     from keepsake_ros.memory.memory import Memory
+    from keepsake_ros.policies.pool import Policy, Pool, Selection
     from keepsake_ros.retrieval.hits import Hits
+    from keepsake_ros.retrieval.rule import Query, Ranking, Rule
     from keepsake_ros.settings.combined import Settings
 
 __all__ = [
     "Change",
+    "Conventions",
     "EncoderError",
     "Hits",
     "InputError",
@@ -30,17 +34,28 @@ __all__ = [
     "Memory",
     "MemoryFullError",
     "NotStoredError",
+    "Policy",
+    "Pool",
+    "Query",
+    "Ranking",
+    "Rule",
+    "Selection",
     "Settings",
     "SnapshotError",
 ]
 
 # Names load on first use, so that `import keepsake_ros.msg` and `--help` do not pay for torch.
+# These modules are searched in order, the lightest first.
 _HOMES = (
     "errors",
     "settings.combined",
     "geometry.intrinsics",
     "bank.keyframe",
+    "bank.change",
+    "retrieval.rule",
     "retrieval.hits",
+    "policies.pool",
+    "memory.conventions",
     "memory.memory",
 )
 

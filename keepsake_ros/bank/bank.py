@@ -1,7 +1,9 @@
 """The retained set at one version."""
 
+import operator
 import uuid
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +11,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from keepsake_ros.bank.clock import Clock
+from keepsake_ros.bank.columns import Columns
 from keepsake_ros.bank.keyframe import Keyframe
+from keepsake_ros.compute.device import uploaded
 from keepsake_ros.errors import NotStoredError
 
 
@@ -19,61 +24,93 @@ def new_instance() -> str:
 
 @dataclass(frozen=True, eq=False)
 class Bank:
-    """Never changes: an update makes a new bank, so a query needs no lock and sees one version."""
+    """The keyframes that a memory holds, always in the default conventions.
+
+    A bank never changes. An update makes a new one, so a query needs no lock and sees one version.
+
+    Attributes:
+        version: Rises by one with each change.
+        next_id: The id that the next frame will get.
+        keyframes: B keyframes, ascending by id, like the rows of every array here.
+        columns: Their ids, stamps, poses and so on, as host arrays.
+        poses: (B,4,4) float64, on the memory's device.
+        features: (B,D) float32 of unit length on that device, or None for poses alone.
+        policy_state: What the policy carries from one update to the next.
+        trust: (B,), or one value for all: what a keyframe's score in a query is multiplied by.
+        pinned: The ids that no policy may evict.
+        encoder: The identity of the encoder that made the features, if one did.
+        clock: Which frames have stamps that can be compared with new ones.
+        instance: Ids are unique within it.
+        rules: Each retrieval rule's view of this bank, made at its first query.
+    """
 
     version: int
     next_id: int
-    # Ascending by id, like the rows of the tensors.
     keyframes: tuple[Keyframe, ...]
+    columns: Columns = field(repr=False)
     poses: torch.Tensor
     features: torch.Tensor | None
     policy_state: Any = field(default=None, repr=False)
-    # Below 1 for keyframes that the policy found blank or out of date, but had room for.
     trust: NDArray[np.float64] | float = 1.0
     pinned: frozenset[int] = frozenset()
-    # The identity of the encoder that made the features, if one did.
     encoder: str | None = None
-    # The first id since the clock last went back. Earlier stamps are of another clock.
-    clock_since: int = 0
+    clock: Clock = field(default_factory=Clock)
     instance: str = field(default_factory=new_instance)
-    # Each retrieval rule's precomputed view of this bank, made at its first query.
     rules: dict[str, Any] = field(default_factory=dict, repr=False, init=False)
 
     @classmethod
     def empty(cls, device: torch.device) -> "Bank":
-        return cls(0, 0, (), torch.empty((0, 4, 4), dtype=torch.float64, device=device), None)
+        poses = torch.empty((0, 4, 4), dtype=torch.float64, device=device)
+        return cls(0, 0, (), Columns.of(()), poses, None)
 
-    @cached_property
+    def with_keyframes(self, keyframes: Sequence[Keyframe], device: torch.device) -> "Bank":
+        """A copy that holds these, with the columns and the poses to match."""
+        columns = Columns.of(keyframes)
+        (poses,) = uploaded([torch.from_numpy(columns.poses)], device)
+        return replace(self, keyframes=tuple(keyframes), columns=columns, poses=poses)
+
+    @property
     def ids(self) -> NDArray[np.int64]:
-        return np.array([keyframe.id for keyframe in self.keyframes], dtype=np.int64)
+        return self.columns.ids
 
-    @cached_property
+    @property
     def stamps(self) -> NDArray[np.int64]:
-        return np.array([keyframe.stamp_ns for keyframe in self.keyframes], dtype=np.int64)
+        return self.columns.stamps
 
-    @cached_property
+    @property
     def host_poses(self) -> NDArray[np.float64]:
-        return self.poses.numpy(force=True)
+        return self.columns.poses
 
-    @cached_property
+    @property
     def intrinsics(self) -> NDArray[np.float64]:
         """(B,6) rows of fx, fy, cx, cy, width and height."""
-        return np.array([k.intrinsics for k in self.keyframes], np.float64).reshape(-1, 6)
-
-    @cached_property
-    def _by_id(self) -> dict[int, Keyframe]:
-        return {keyframe.id: keyframe for keyframe in self.keyframes}
+        return self.columns.intrinsics
 
     @cached_property
     def nbytes(self) -> int:
+        """The size of its images, tensors, poses and features."""
         features = 0 if self.features is None else self.features.nbytes
-        return self.poses.nbytes + features + sum(keyframe.nbytes for keyframe in self.keyframes)
+        return self.poses.nbytes + features + int(self.columns.sizes.sum())
+
+    def first_recent_row(self, count: int) -> int:
+        """From this row on, the keyframes are among the last `count` frames that were offered."""
+        return int(self.ids.searchsorted(max(self.next_id - count, 0)))
 
     def __contains__(self, id: object) -> bool:
-        return id in self._by_id
+        return self._row_of(id) is not None
 
     def __getitem__(self, id: int) -> Keyframe:
+        row = self._row_of(id)
+        if row is None:
+            raise NotStoredError(f"keyframe {id} is not in the memory")
+        return self.keyframes[row]
+
+    def _row_of(self, id: Any) -> int | None:
         try:
-            return self._by_id[id]
-        except KeyError:
-            raise NotStoredError(f"keyframe {id} is not in the memory") from None
+            id = operator.index(id)
+        except TypeError:
+            return None
+        if not 0 <= id < self.next_id:
+            return None
+        row = int(self.ids.searchsorted(id))
+        return row if row < len(self.keyframes) and self.keyframes[row].id == id else None

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from keepsake_ros.bank.depth import DEPTH, as_grid, in_metres
 from keepsake_ros.bank.keyframe import Keyframe
+from keepsake_ros.compute.arrays import ArrayLike, as_tensor
+from keepsake_ros.errors import InputError
 
 DepthGrid: TypeAlias = NDArray[np.float32]
 ColourGrid: TypeAlias = NDArray[np.uint8]
@@ -36,12 +38,21 @@ def colour_grids_of(images: Sequence[torch.Tensor | None]) -> list[ColourGrid | 
     return _reduced(images, (rows * _SAMPLES_PER_CELL, columns * _SAMPLES_PER_CELL), _cell_means)
 
 
+def checked_colour_grids(given: ArrayLike, count: int) -> list[ColourGrid | None]:
+    """Thumbnails from a caller who has no images to give."""
+    grids = as_tensor(given, "colour_grids")
+    shape = (count, *COLOUR_GRID_SHAPE, 3)
+    if grids.shape != shape or grids.dtype != torch.uint8:
+        raise InputError(f"colour_grids should be uint8 of shape {shape}")
+    return [grid.copy() for grid in grids.numpy(force=True)]
+
+
 def with_grids(keyframes: Sequence[Keyframe]) -> list[Keyframe]:
     """Copies with `depth_grid` and `colour_grid`, for keyframes that were read from elsewhere."""
     depth_grids = depth_grids_of([keyframe.tensors.get(DEPTH) for keyframe in keyframes])
     colour_grids = colour_grids_of([keyframe.image for keyframe in keyframes])
     return [
-        replace(keyframe, depth_grid=depth_grid, colour_grid=colour_grid)
+        replace(keyframe, depth_grid=depth_grid, colour_grid=keyframe.colour_grid if colour_grid is None else colour_grid)
         for keyframe, depth_grid, colour_grid in zip(
             keyframes, depth_grids, colour_grids, strict=True
         )

@@ -15,25 +15,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
     check_export(arguments.out)
-    from keepsake_ros.memory.snapshot import FORMAT, read_snapshot
+    from keepsake_ros.memory.snapshot import read_snapshot
 
-    settings, world_frame, bank, _ = read_snapshot(arguments.snapshot)
+    snapshot = read_snapshot(arguments.snapshot)
+    bank = snapshot.bank
     export_images(bank.keyframes, arguments.out)
     return {
-        "format": FORMAT,
-        "map_id": settings.map_id,
-        "world_frame": world_frame,
+        "format": snapshot.format,
+        "map_id": snapshot.settings.map_id,
+        "world_frame": snapshot.world_frame,
         "encoder": bank.encoder,
         "version": bank.version,
         "next_id": bank.next_id,
         "stored_bytes": bank.nbytes,
-        "settings": settings.values(),
+        "settings": snapshot.settings.values(),
         "retained": [
             keyframe_json(keyframe)
             | {
                 "origin": keyframe.origin,
                 "pinned": keyframe.id in bank.pinned,
                 "tensors": list(keyframe.tensors),
+                "frames": len(keyframe.block),
             }
             for keyframe in bank.keyframes
         ],
@@ -41,13 +43,14 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def describe(result: dict[str, Any]) -> str:
-    settings, pinned = result["settings"], [k["id"] for k in result["retained"] if k["pinned"]]
-    count, megabytes = len(result["retained"]), result["stored_bytes"] / 1e6
+    retained = result["retained"]
+    pinned = [keyframe["id"] for keyframe in retained if keyframe["pinned"]]
+    megabytes = result["stored_bytes"] / 1e6
     lines = [
         "Format {format}. Map {map_id!r}, in the frame {world_frame!r}.".format_map(result),
-        f"{count} of {result['next_id']} frames, in {megabytes:.1f} MB.",
+        f"{len(retained)} of {result['next_id']} frames, in {megabytes:.1f} MB.",
         f"Pinned: {pinned or 'none'}.",
-        "Policy: {policy}, with a budget of {budget}.".format_map(settings),
+        "Policy: {policy}, with a budget of {budget}.".format_map(result["settings"]),
         f"Encoder: {printable(result['encoder'] or 'none')}",
     ]
-    return "\n".join([*lines, *keyframe_lines(result["retained"])])
+    return "\n".join([*lines, *keyframe_lines(retained)])

@@ -1,144 +1,159 @@
 """Lets the policy choose the next bank, within the budgets of frames and of bytes."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from keepsake_ros.bank.bank import Bank
-from keepsake_ros.bank.frames import Frames
+from keepsake_ros.bank.candidates import Candidates
+from keepsake_ros.bank.change import Why, nothing_evicted
+from keepsake_ros.bank.columns import Columns
 from keepsake_ros.bank.sharpness import sharpness_of
+from keepsake_ros.compute.device import uploaded
 from keepsake_ros.errors import InputError, MemoryFullError
-from keepsake_ros.geometry.poses import Floats
-from keepsake_ros.policies import POLICIES, Pool
-from keepsake_ros.policies.pool import Selection
+from keepsake_ros.policies import make_policy
+from keepsake_ros.policies.pool import Pool, Selection
 from keepsake_ros.policies.shares import select_with_share
 from keepsake_ros.settings.memory import MemorySettings
 
-Why = Callable[[int], str]
-_CLOCK_MARGIN_NS = 5 * 10**9
+_BYTES_PER_MB = 1e6
 
 
 class BankUpdater:
     """Its methods change nothing: each gives a new bank, and the reasons for evictions by id."""
 
-    def __init__(self, settings: MemorySettings, most_bytes: float) -> None:
-        self._settings, self._most_bytes = settings, most_bytes
-        self.policy = POLICIES[settings.policy](settings)
+    def __init__(self, settings: MemorySettings, share_of_bytes: float) -> None:
+        self._settings = settings
+        self._most_bytes = settings.budget_mb * _BYTES_PER_MB * share_of_bytes
+        self.policy = make_policy(settings)
+        if settings.recent_frames > settings.budget and self.policy.is_bounded:
+            raise InputError(
+                f"a window of {settings.recent_frames} recent frames does not fit a budget of "
+                f"{settings.budget}: lower recent_frames or raise budget"
+            )
 
     def with_frames(
-        self,
-        bank: Bank,
-        frames: Frames,
-        features: torch.Tensor | None,
-        sharpness: Callable[[], Floats],
+        self, bank: Bank, candidates: Candidates, features: torch.Tensor | None
     ) -> tuple[Bank, Why]:
-        pool, old, count = self._pool(bank), bank.features, len(frames.poses)
-        if pool.ids and _describe(old) != _describe(features):
+        """The bank after an update. `features` has a row of unit length for each candidate."""
+        if bank.keyframes and _describe(bank.features) != _describe(features):
             raise InputError(
-                f"the stored keyframes have {_describe(old)}, but these frames have "
+                f"the stored keyframes have {_describe(bank.features)}, but these frames have "
                 f"{_describe(features)}: one memory takes one kind"
             )
-        pool = pool._replace(
-            ids=[*pool.ids, *range(bank.next_id, bank.next_id + count)],
-            poses=torch.cat([pool.poses, torch.from_numpy(frames.poses).to(pool.poses.device)]),
-            features=features if old is None or features is None else torch.cat([old, features]),
-            generations=[*pool.generations, *frames.generations],
-            stamps=np.concatenate([pool.stamps, frames.stamps]),
-            sharpness=sharpness,
-            host_poses=np.concatenate([pool.host_poses, frames.poses]),
-            intrinsics=np.concatenate([pool.intrinsics, frames.intrinsics]),
-            depth_grids=[*pool.depth_grids, *frames.depth_grids],
-            colour_grids=[*pool.colour_grids, *frames.colour_grids],
-        )
-        # The margin is for several cameras, whose chunks overtake each other.
-        seen = next((k.stamp_ns for k in reversed(bank.keyframes) if not k.generation), None)
-        if seen and not frames.generations[-1] and frames.stamps[-1] < seen - _CLOCK_MARGIN_NS:
-            bank = replace(bank, clock_since=bank.next_id)
-        return self._chosen(bank, pool, frames)
-
-    def _holds(self, bank: Bank) -> bool:
-        """Whether the policy can go on from the bank as it is."""
-        fits = len(bank.keyframes) <= self._settings.budget or self._settings.policy == "unbounded"
-        known = bank.policy_state is not None or not self.policy.has_state
-        return fits and known and bank.nbytes <= self._most_bytes
+        if bank.features is not None and features is not None:
+            features = torch.cat([bank.features, features])
+        new = candidates.columns
+        if candidates.has_stamps:
+            observed = new.generations == 0
+            clock = bank.clock.advanced(new.ids[observed], new.stamps[observed])
+        else:
+            clock = bank.clock.without_stamps(new.ids)
+        bank = replace(bank, next_id=bank.next_id + len(candidates), clock=clock)
+        columns = bank.columns.joined(new)
+        (new_poses,) = uploaded([torch.from_numpy(new.poses)], bank.poses.device)
+        pool = self._pool(bank, columns, torch.cat([bank.poses, new_poses]), features)
+        return self._chosen(bank, columns, pool._replace(sharpness=candidates.sharpness), candidates)
 
     def trimmed(self, bank: Bank) -> tuple[Bank, Why]:
-        """A policy without a state of its own meets the keyframes as if they were new."""
-        pool = self._pool(bank)
-        if not pool.ids or self._holds(bank):
-            return bank, str
+        """The bank within the budgets, and with the policy's state. It may be the same bank."""
+        if not bank.keyframes or self._can_go_on_from(bank):
+            return bank, nothing_evicted
+        pool = self._pool(bank, bank.columns, bank.poses, bank.features)
         if bank.policy_state is None:
+            # The policy has not met these keyframes, so they are offered as new.
             images = [keyframe.image for keyframe in bank.keyframes]
+            pool = pool._replace(stored=0, sharpness=lambda: sharpness_of(images))
+        return self._chosen(bank, bank.columns, pool, None)
 
-            def sharpness() -> Floats:
-                return np.array([1 if each is None else sharpness_of([each])[0] for each in images])
+    def _can_go_on_from(self, bank: Bank) -> bool:
+        fits = len(bank.keyframes) <= self._settings.budget or not self.policy.is_bounded
+        has_state = bank.policy_state is not None or not self.policy.has_state
+        return fits and has_state and bank.nbytes <= self._most_bytes
 
-            pool = pool._replace(stored=0, sharpness=sharpness)
-        return self._chosen(bank, pool, None)
-
-    def _pool(self, bank: Bank) -> Pool:
-        ids, budget = [keyframe.id for keyframe in bank.keyframes], self._settings.budget
-        if len(bank.pinned) > budget and self._settings.policy != "unbounded":
+    def _pool(
+        self, bank: Bank, columns: Columns, poses: torch.Tensor, features: torch.Tensor | None
+    ) -> Pool:
+        budget = self._settings.budget
+        if len(bank.pinned) > budget and self.policy.is_bounded:
             raise InputError(f"{len(bank.pinned)} pinned keyframes do not fit a budget of {budget}")
         return Pool(
-            ids,
-            bank.poses,
-            bank.features,
-            budget,
-            [keyframe.generation for keyframe in bank.keyframes],
-            len(ids),
-            bank.policy_state,
-            [row for row, id in enumerate(ids) if id in bank.pinned] if bank.pinned else (),
-            bank.stamps,
-            host_poses=bank.host_poses,
-            intrinsics=bank.intrinsics,
-            depth_grids=[keyframe.depth_grid for keyframe in bank.keyframes],
-            colour_grids=[keyframe.colour_grid for keyframe in bank.keyframes],
+            ids=columns.ids.tolist(),
+            poses=poses,
+            features=features,
+            budget=budget,
+            generations=columns.generations.tolist(),
+            stored=len(bank.keyframes),
+            state=bank.policy_state,
+            pinned=columns.ids.searchsorted(sorted(bank.pinned)).tolist(),
+            stamps=columns.stamps,
+            host_poses=columns.poses,
+            intrinsics=columns.intrinsics,
+            depth_grids=columns.depth_grids.tolist(),
+            colour_grids=columns.colour_grids.tolist(),
         )
 
-    def _chosen(self, bank: Bank, pool: Pool, frames: Frames | None) -> tuple[Bank, Why]:
-        old, device = bank.keyframes, pool.poses.device
-        rows, why, state, trust = self._selection(bank, pool, frames)
-        keyframes = tuple(
-            frames.keyframe(row - len(old), pool.ids[row], device)
-            if frames and row >= len(old)
-            else old[row]
-            for row in rows
-        )
-        index = torch.from_numpy(np.array(rows)).to(device)
+    def _chosen(
+        self, bank: Bank, columns: Columns, pool: Pool, candidates: Candidates | None
+    ) -> tuple[Bank, Why]:
+        selection = self._selection(bank, columns, pool)
+        rows = np.array(selection.rows)
+        device = pool.poses.device
+        stored = len(bank.keyframes)
+        keyframes = list(map(bank.keyframes.__getitem__, rows[rows < stored].tolist()))
+        if candidates is not None:
+            keyframes += candidates.keyframes((rows[rows >= stored] - stored).tolist(), device)
+        (index,) = uploaded([torch.from_numpy(rows)], device)
         chosen = replace(
             bank,
-            next_id=max(bank.next_id, pool.ids[-1] + 1),
-            keyframes=keyframes,
+            keyframes=tuple(keyframes),
+            columns=columns.take(rows),
             poses=pool.poses.index_select(0, index),
             features=None if pool.features is None else pool.features.index_select(0, index),
-            policy_state=state,
-            trust=trust,
+            policy_state=selection.state,
+            trust=selection.trust,
         )
-        ids = pool.ids
-        return chosen, lambda id: why(ids.index(id))
+        ids = columns.ids
+        return chosen, lambda id: selection.why(int(ids.searchsorted(id)))
 
-    def _selection(self, bank: Bank, pool: Pool, frames: Frames | None) -> Selection:
-        settings, most = self._settings, self._most_bytes
-        each = pool.poses[0].nbytes + (0 if pool.features is None else pool.features[0].nbytes)
-        sizes = each + np.array(
-            [*(k.nbytes for k in bank.keyframes), *(frames.sizes if frames else ())]
+    def _selection(self, bank: Bank, columns: Columns, pool: Pool) -> Selection:
+        """Lowers the budget of frames until what the policy keeps fits the budget of bytes."""
+        feature_bytes = 0 if pool.features is None else pool.features[0].nbytes
+        sizes = columns.sizes + pool.poses[0].nbytes + feature_bytes
+        most = self._most_bytes
+        fewest = max(len(pool.pinned), 1)
+        window = np.arange(
+            columns.ids.searchsorted(bank.next_id - self._settings.recent_frames), len(sizes)
         )
         while True:
-            selection = select_with_share(self.policy, pool, settings.observed_share)
-            count, needed = len(selection.rows), sizes[selection.rows].sum()
+            selection = select_with_share(
+                self.policy, _with_window(pool, window), self._settings.observed_share
+            )
+            count = len(selection.rows)
+            needed = sizes[selection.rows].sum()
             if needed <= most:
                 return selection
-            least = max(len(pool.pinned), 1)
-            if settings.policy == "unbounded" or count <= least or sizes.max() > most:
+            if not self.policy.is_bounded or count <= fewest or sizes.max() > most:
                 raise MemoryFullError(
-                    f"the {settings.policy} memory is full with {len(bank.keyframes)} keyframes, "
-                    f"{len(bank.pinned)} of them pinned, and would need {needed / 1e6:.3g} of its "
-                    f"{most / 1e6:g} MB: raise budget_mb from {settings.budget_mb:g}"
+                    f"the {self._settings.policy} memory is full with {len(bank.keyframes)} "
+                    f"keyframes, {len(bank.pinned)} of them pinned, and would need "
+                    f"{needed / _BYTES_PER_MB:.3g} of its {most / _BYTES_PER_MB:g} MB: "
+                    f"raise budget_mb from {self._settings.budget_mb:g}"
                 )
-            pool = pool._replace(budget=max(min(int(count * most / needed), count - 1), least))
+            in_proportion = min(int(count * most / needed), count - 1)
+            pool = pool._replace(budget=max(in_proportion, fewest))
+
+
+def _with_window(pool: Pool, window: NDArray[np.intp]) -> Pool:
+    """Pins the rows of the recent window. Where a user's pins leave no room, its oldest go."""
+    if not len(window):
+        return pool
+    unpinned = np.setdiff1d(window, pool.pinned)
+    room = max(pool.budget - len(pool.pinned), 0)
+    recent = unpinned[max(len(unpinned) - room, 0) :].tolist()
+    return pool._replace(pinned=sorted([*pool.pinned, *recent]), recent=recent)
 
 
 def _describe(features: torch.Tensor | None) -> str:

@@ -1,84 +1,90 @@
 """The memory: frames go in, a fixed budget of keyframes stays, and poses retrieve them."""
 
+import copy
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from keepsake_ros.bank.bank import Bank, new_instance
-from keepsake_ros.bank.change import Change
-from keepsake_ros.bank.frames import Frames, NamedTensors, PerFrame, checked_images, unit_features
-from keepsake_ros.bank.keyframe import Keyframe, Origin
-from keepsake_ros.compute.arrays import ArrayLike, as_floats, as_integers
-from keepsake_ros.compute.device import choose_device, finish_work, full_precision, uploaded
+from keepsake_ros.bank.blocks import per_block
+from keepsake_ros.bank.candidates import Candidates
+from keepsake_ros.bank.change import Change, Why, nothing_evicted
+from keepsake_ros.bank.frames import Frames, NamedTensors, PerFrame, unit_features
+from keepsake_ros.bank.keyframe import Origin
+from keepsake_ros.compute.arrays import ArrayLike, as_integers, as_tensor
+from keepsake_ros.compute.device import choose_device, finish_work, full_precision
 from keepsake_ros.encoder.encoder import Encoder
 from keepsake_ros.errors import InputError
-from keepsake_ros.geometry.poses import Floats, checked_poses
-from keepsake_ros.limits import MAX_PATH_POSES
-from keepsake_ros.memory import edits
-from keepsake_ros.memory.bank_updater import BankUpdater, Why
-from keepsake_ros.memory.restoring import is_encoded_otherwise, reencoded, restored_bank
+from keepsake_ros.memory import edits, restoring
+from keepsake_ros.memory.bank_updater import BankUpdater
+from keepsake_ros.memory.conventions import Conventions, checked_conventions
+from keepsake_ros.memory.corrections import Correction, Trajectory
+from keepsake_ros.memory.policy_arrays import policy_arrays
+from keepsake_ros.memory.reader import MemoryReader
 from keepsake_ros.memory.snapshot import Snapshot, read_snapshot, write_snapshot
-from keepsake_ros.retrieval import check_k, retrieve
-from keepsake_ros.retrieval.by_image import retrieve_by_features
-from keepsake_ros.retrieval.hits import Hits
 from keepsake_ros.settings.memory import MemorySettings
 
+# The mount of a camera whose own trajectory is the one that was corrected.
 _ON_THE_PATH = np.eye(4)
 
 
-class Memory:
-    """Changes take turns, and one that raises leaves no trace. Queries never wait for them."""
+class Memory(MemoryReader):
+    """Keeps a fixed budget of keyframes from all the frames that it is offered.
+
+    Any thread may call it. Changes take turns, and one that raises leaves no trace. Queries never
+    wait for them. Arrays may be NumPy's or torch's, and the shapes given here are those of the
+    default conventions.
+
+    Args:
+        settings: A `Settings`, or None for the defaults.
+        conventions: How the caller writes poses, intrinsics and images.
+        **overrides: Settings by name, as in `Memory(budget=64, policy="keepsake")`.
+
+    Raises:
+        InputError: A setting is unknown or out of range, or an own policy cannot be loaded.
+    """
 
     # The share of budget_mb that is the keyframes'.
     keyframe_share = 1.0
 
-    def __init__(self, settings: MemorySettings | None = None, **overrides: object) -> None:
+    def __init__(
+        self,
+        settings: MemorySettings | None = None,
+        *,
+        conventions: Conventions | None = None,
+        **overrides: object,
+    ) -> None:
         if settings is not None and not isinstance(settings, MemorySettings):
             raise InputError("give settings by name, as in Memory(budget=32), or as a Settings")
         self.settings = (settings or MemorySettings()).replace(**overrides)
+        self.conventions = checked_conventions(conventions)
         self.device = choose_device(self.settings.device)
         self.world_frame: str = getattr(self.settings, "world_frame", "map").lstrip("/")
         self.bank = Bank.empty(self.device)
-        self.encoder: Encoder | None = None
-        self._updater = self._updater_for(self.settings)
-        self._updating = threading.RLock()
-
-    @property
-    def instance(self) -> str:
-        """Ids are unique within it. It changes when a snapshot is restored."""
-        return self.bank.instance
-
-    @property
-    def ids(self) -> list[int]:
-        return [keyframe.id for keyframe in self]
-
-    @property
-    def pinned(self) -> list[int]:
-        return sorted(self.bank.pinned)
-
-    def __len__(self) -> int:
-        return len(self.bank.keyframes)
-
-    def __iter__(self) -> Iterator[Keyframe]:
-        return iter(self.bank.keyframes)
-
-    def __contains__(self, id: object) -> bool:
-        return id in self.bank
-
-    def __getitem__(self, id: int) -> Keyframe:
-        return self.bank[id]
+        self.encoder = None
+        self._updater = BankUpdater(self.settings, self.keyframe_share)
+        self._lock = threading.RLock()
+        # For a branch: the memory whose encoder it uses.
+        self._parent: Memory | None = None
+        self._is_discarded = False
 
     def load_encoder(self) -> Encoder | None:
-        """Loads the encoder now, not at the first image. None when running on poses alone."""
-        with self._updating, full_precision(self.device):
-            if self.encoder is None and self.settings.encoder != "none":
+        """Loads the encoder now, not at the first image. None if the setting `encoder` is "none".
+
+        Raises EncoderError if it cannot be loaded.
+        """
+        with self._turn():
+            if self.encoder is None and self._parent is not None:
+                self.encoder = self._parent.encoder or self._parent.load_encoder()
+            elif self.encoder is None and self.settings.encoder != "none":
                 encoder = Encoder(self.settings, self.device)
                 # A snapshot's model may have had the same name and other weights.
                 if self.bank.encoder not in (None, encoder.identity):
-                    self._commit(*self._updater.trimmed(reencoded(self.bank, encoder)))
+                    self._commit(*self._updater.trimmed(restoring.reencoded(self.bank, encoder)))
                 self.encoder = encoder
             return self.encoder
 
@@ -93,177 +99,269 @@ class Memory:
         origin: Origin | Sequence[Origin] = "observed",
         generations: ArrayLike | None = None,
         tensors: NamedTensors | None = None,
+        block_size: int | None = None,
         sharpness: ArrayLike | None = None,
+        colour_grids: ArrayLike | None = None,
         mounts: ArrayLike | None = None,
     ) -> Change:
-        """Considers all the frames as one update."""
-        fov_deg = self.settings.fov_deg
-        frames = Frames.checked(
-            poses, images, intrinsics, stamps, origin, generations, tensors, fov_deg, mounts
-        )
-        measure, count = frames.sharpness(sharpness), len(frames.poses)
-        with self._updating, full_precision(self.device):
+        """Offers N frames together. The policy chooses what stays, of them and of the keyframes.
+
+        Args:
+            poses: (N,4,4), camera to world, with optical axes, in metres.
+            images: (N,H,W,3) uint8 RGB, or a list of images of any sizes.
+            features: (N,D), or a row for each block. With these, images are not encoded.
+            intrinsics: (fx, fy, cx, cy), optionally with width and height, or a 3x3 matrix; once
+                or for each frame. The default comes from the setting `fov_deg`.
+            stamps: (N,) integer nanoseconds. `correct` moves only frames that have one.
+            origin: "observed" or "generated", once or for each frame.
+            generations: (N,): for a generated frame, one more than the keyframes that it was made
+                from. The default is 1.
+            tensors: Arrays to store, by name, each with an entry (or None) for every frame or for
+                every block. "depth" is (H,W) of any size over the image, as float metres or
+                integer millimetres, where 0, NaN, infinity and 65535 are unknown.
+            block_size: So many frames make one keyframe, with one id and one slot of the budget.
+                With one frame over, the first is a block alone. The default is 4 or 8 if a tensor
+                has one entry for each such block, and otherwise 1.
+            sharpness: (N,) from 0 (blank) to 1. The default is measured from the images.
+            colour_grids: (N,12,16,3) uint8 thumbnails. The default is sampled from the images.
+            mounts: (N,4,4): the camera's poses in the frame that `correct` will be given.
+
+        Returns:
+            The ids that the frames were given, and what was admitted and evicted.
+
+        Raises:
+            InputError: An argument is malformed, or the features differ in kind from those stored.
+            EncoderError: The encoder could not be loaded.
+            MemoryFullError: The frames cannot fit `budget_mb`, whatever is evicted.
+        """
+        with self._turn():
+            frames = Frames.checked(
+                self.conventions.poses_in(poses),
+                self.conventions.images_in(images),
+                self.conventions.intrinsics_in(intrinsics),
+                stamps,
+                origin,
+                generations,
+                tensors,
+                self.settings.fov_deg,
+                self.conventions.mounts_in(mounts),
+                block_size,
+            )
+            candidates = Candidates(frames, self.bank.next_id, sharpness, colour_grids)
             encoder = self.load_encoder() if features is None and frames.images else None
             bank = self.bank
-            if encoder and frames.images:
-                # Keyframes are then copied on the device, so that no image crosses twice.
-                frames = replace(frames, images=(pixels := uploaded(frames.images, self.device)))
-                features, bank = encoder(pixels), replace(bank, encoder=encoder.identity)
-            unit = None if features is None else unit_features(features, count, self.device)
-            ids = range(bank.next_id, bank.next_id + count)
-            return self._commit(*self._updater.with_frames(bank, frames, unit, measure), ids)
-
-    def retrieve(
-        self,
-        poses: ArrayLike,
-        k: int = 1,
-        rule: str | None = None,
-        *,
-        intrinsics: ArrayLike | None = None,
-        exclude: Iterable[int] | None = None,
-        origin: Origin | None = None,
-        joint: bool = False,
-    ) -> Hits:
-        """The k best keyframes for each pose. Without intrinsics, the newest keyframe's apply."""
-        bank, settings = self.bank, self.settings
-        return retrieve(bank, settings, poses, k, rule, intrinsics, exclude, origin, joint)
-
-    def retrieve_by_image(
-        self,
-        images: PerFrame | None = None,
-        k: int = 1,
-        *,
-        features: ArrayLike | None = None,
-        exclude: Iterable[int] | None = None,
-        origin: Origin | None = None,
-    ) -> Hits:
-        """The k keyframes that look most like each image. Scores are cosines of features."""
-        check_k(k)
-        with full_precision(self.device):
-            if features is None:
-                pixels = None if images is None else checked_images(images)
-                if pixels is None or not (encoder := self.encoder or self.load_encoder()):
-                    raise InputError("a query by image needs images and an encoder, or features")
-                features = encoder(pixels)
-            unit, least = unit_features(features, None, self.device), self.settings.least_similarity
-            return retrieve_by_features(self.bank, unit, int(k), least, exclude, origin)
-
-    def branch(self, budget: int | None = None) -> "Branch":
-        """A copy for a rollout. It shares the keyframes of now, and never changes this memory."""
-        return Branch(self, self.settings.budget if budget is None else budget)
+            if encoder is not None:
+                features = encoder(candidates.upload_images(self.device))
+                bank = replace(bank, encoder=encoder.identity)
+            elif features is not None:
+                given = as_tensor(features, "features")
+                features = per_block(given, len(frames.poses), frames.block_size)
+            unit = None if features is None else unit_features(features, len(candidates), self.device)
+            bank, why = self._updater.with_frames(bank, candidates, unit)
+            return self._commit(bank, why, candidates.columns.ids.tolist())
 
     def pin(self, ids: Iterable[int]) -> Change:
-        """No policy evicts these. They count towards the budget."""
-        with self._updating:
-            return self._commit(replace(self.bank, pinned=self.bank.pinned | self._stored(ids)))
+        """Protects these keyframes from every policy. They still count towards the budget.
+
+        Raises NotStoredError for an unknown id.
+        """
+        with self._turn():
+            return self._commit(edits.with_pinned(self.bank, self.bank.pinned | self._stored(ids)))
 
     def unpin(self, ids: Iterable[int]) -> Change:
-        with self._updating:
-            return self._commit(replace(self.bank, pinned=self.bank.pinned - self._stored(ids)))
+        """Lets the policy evict these keyframes again. Raises NotStoredError for an unknown id."""
+        with self._turn():
+            return self._commit(edits.with_pinned(self.bank, self.bank.pinned - self._stored(ids)))
 
     def forget(self, ids: Iterable[int]) -> Change:
-        """Pinned ones too."""
-        with self._updating:
+        """Removes these keyframes, even if pinned. Raises NotStoredError for an unknown id."""
+        with self._turn():
             gone = np.isin(self.bank.ids, list(self._stored(ids)))
-            return self._commit(edits.without(self.bank, gone))
+            return self._commit(edits.without(self.bank, gone), _forgotten)
 
     def forget_between(self, start_ns: int, end_ns: int) -> Change:
-        """Everything stamped in that time, both ends included."""
+        """Removes everything stamped in this time, both ends included, even if pinned.
+
+        The policy forgets that time too. Raises InputError if the end is before the start.
+        """
         start_ns, end_ns = as_integers([start_ns, end_ns], "the start and the end (ns)").tolist()
         if end_ns < start_ns:
             raise InputError(f"the end, {end_ns} ns, is before the start, {start_ns} ns")
-        with self._updating, full_precision(self.device):
+        with self._turn():
             bank = edits.without_period(self.bank, self._updater.policy, start_ns, end_ns)
-            return self._commit(self._updater.trimmed(bank)[0])
+            bank, _ = self._updater.trimmed(bank)
+            return self._commit(bank, _forgotten)
 
     def reset(self) -> Change:
         """Forgets everything. Ids go on from where they were."""
-        with self._updating:
-            return self._commit(edits.without(self.bank, np.ones(len(self), bool)))
+        with self._turn():
+            return self._commit(edits.emptied(self.bank), _forgotten)
 
     def set_budget(self, budget: int | None = None, budget_mb: float | None = None) -> Change:
-        """The policy evicts at once what no longer fits."""
+        """Changes the most keyframes, the most megabytes, or both, and evicts what no longer fits.
+
+        Raises:
+            InputError: The pins or the recent window would not fit `budget`.
+            MemoryFullError: What must stay would not fit `budget_mb`.
+        """
         given = {"budget": budget, "budget_mb": budget_mb}
-        with self._updating, full_precision(self.device):
-            settings = self.settings.replace(**{n: v for n, v in given.items() if v is not None})
-            updater = self._updater_for(settings)
+        changes = {name: value for name, value in given.items() if value is not None}
+        with self._turn():
+            settings = self.settings.replace(**changes)
+            updater = BankUpdater(settings, self.keyframe_share)
             change = self._commit(*updater.trimmed(self.bank))
-            self.settings, self._updater = settings, updater
+            self.settings = settings
+            self._updater = updater
             return change
 
     def correct(
-        self, stamps: ArrayLike, poses: ArrayLike, mount: Floats | None = _ON_THE_PATH
+        self, stamps: ArrayLike, poses: ArrayLike, mount: ArrayLike | None = _ON_THE_PATH
     ) -> Change:
-        """Moves keyframes onto a corrected trajectory, after a loop closure.
+        """Moves the keyframes of its time onto a corrected trajectory, after a loop closure.
 
-        `mount` is the camera's pose in the frame that it tracks, for frames that came without one.
+        A trajectory that would move no keyframe by over 1 mm or 1 mrad changes nothing.
+
+        Args:
+            stamps: (M,) rising nanoseconds.
+            poses: (M,4,4): where the tracked frame really was. By default that is the camera.
+            mount: (4,4): the camera's pose in the tracked frame, for keyframes that came without
+                `mounts`. With None, those follow the others.
+
+        Raises:
+            InputError: The trajectory is malformed, or no keyframe of its time has a mount.
         """
-        times = as_integers(stamps, "stamps (ns)")
-        path = checked_poses(as_floats(poses, "poses"), MAX_PATH_POSES)
-        mount = None if mount is None else checked_poses(as_floats(mount, "mount"), 1)[0]
-        with self._updating:
-            return self._commit(
-                edits.corrected(self.bank, self._updater.policy, times, path, mount)
+        with self._turn():
+            correction = self._correction(stamps, poses, mount)
+            return self._commit(correction.applied(self._updater.policy))
+
+    def would_correct(
+        self, stamps: ArrayLike, poses: ArrayLike, mount: ArrayLike | None = _ON_THE_PATH
+    ) -> bool:
+        """Whether `correct` would move anything now. It changes nothing and does not wait."""
+        return self._correction(stamps, poses, mount).moves_anything()
+
+    def branch(self, budget: int | None = None) -> "Memory":
+        """A memory for a rollout, which starts with this one's keyframes and never changes them.
+
+        It shares their images, so it is cheap. Its new ids mean nothing to this memory. A `with`
+        block discards it at the end. Raises InputError if the pins do not fit its `budget`.
+        """
+        if budget not in (None, self.settings.budget) and not self._updater.policy.is_bounded:
+            raise InputError(
+                f"the {self.settings.policy} policy has no budget, so its branches take none"
             )
+        branch = copy.copy(self)
+        branch._lock = threading.RLock()
+        branch._parent = self
+        branch.bank = replace(branch.bank, instance=new_instance())
+        branch.set_budget(budget)
+        return branch
+
+    def discard(self) -> None:
+        """Frees the keyframes, as at the end of a branch. It then finds and takes nothing."""
+        with self._lock:
+            self._is_discarded = True
+            self._parent = None
+            self.bank = Bank.empty(self.device)
+
+    def __enter__(self) -> "Memory":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.discard()
+
+    def snapshot(self) -> Snapshot:
+        """The memory as it is now, for saving later. It shares the keyframes."""
+        bank = self.bank
+        with full_precision(self.device):
+            arrays = policy_arrays(self._updater.policy, bank)
+        return Snapshot(self.settings, self.world_frame, bank, arrays, self.conventions)
 
     def save(self, path: str | Path) -> None:
-        """Atomic. It does not hold up updates or queries."""
-        bank = self.bank
-        arrays = self._updater.policy.arrays_of(bank.policy_state)
-        write_snapshot(
-            Path(path).expanduser(), Snapshot(self.settings, self.world_frame, bank, arrays)
-        )
+        """Writes everything to one file, atomically, without holding up updates or queries.
+
+        Raises:
+            SnapshotError: The path holds something other than a whole snapshot of the same map.
+            OSError: The file cannot be written. An earlier one is then left as it was.
+        """
+        with full_precision(self.device):
+            write_snapshot(Path(path).expanduser(), self.snapshot())
 
     @staticmethod
-    def load(path: str | Path, **overrides: object) -> "Memory":
-        """With the settings that it was saved with, apart from the overrides."""
-        snapshot = read_snapshot(Path(path).expanduser())
-        memory = Memory(snapshot.settings, **overrides)
+    def load(
+        path: str | Path, *, conventions: Conventions | None = None, **overrides: object
+    ) -> "Memory":
+        """Opens a snapshot with the settings and conventions that it was saved with.
+
+        Keywords override them. A file cannot load code, so an own policy or rule must be named
+        again here. `map_id` can only name a map that had no id.
+
+        Raises:
+            SnapshotError: The file is damaged, too new or of another map, or names code.
+        """
+        path = Path(path).expanduser()
+        with full_precision(choose_device("cpu")):
+            snapshot = read_snapshot(path)
+        restoring.refuse_named_code(snapshot, path, overrides)
+        memory = Memory(
+            snapshot.settings, conventions=conventions or snapshot.conventions, **overrides
+        )
         if not snapshot.settings.map_id:
-            # This is how a map without an id gets one.
-            snapshot = snapshot._replace(
-                settings=snapshot.settings.replace(map_id=memory.settings.map_id)
-            )
+            named = snapshot.settings.replace(map_id=memory.settings.map_id)
+            snapshot = snapshot._replace(settings=named)
         memory.world_frame = snapshot.world_frame
-        memory._restore(snapshot, Path(path))
+        memory._restore(snapshot, path)
         return memory
 
     def restore(self, path: str | Path) -> Change:
-        """Takes a snapshot's keyframes, under this memory's settings, which may evict some."""
-        return self._restore(read_snapshot(Path(path).expanduser()), Path(path))
+        """Replaces the keyframes with a snapshot's, under this memory's settings and conventions.
+
+        Returns:
+            As `admitted`, the keyframes now held, and as `evicted`, the file's that did not fit.
+
+        Raises:
+            SnapshotError: The file is damaged, too new or of another map.
+        """
+        path = Path(path).expanduser()
+        with full_precision(self.device):
+            snapshot = read_snapshot(path)
+        return self._restore(snapshot, path)
 
     def _restore(self, snapshot: Snapshot, path: Path) -> Change:
-        with self._updating, full_precision(self.device):
-            bank = restored_bank(
-                snapshot, path, self.world_frame, self._updater.policy, self.device
-            )
-            stale = self.encoder and bank.encoder not in (None, self.encoder.identity)
-            if stale or is_encoded_otherwise(snapshot, self.settings):
-                bank = reencoded(bank, self.load_encoder())
+        with self._turn():
+            policy = self._updater.policy
+            bank = restoring.restored_bank(snapshot, path, self.world_frame, policy, self.device)
+            has_other_weights = self.encoder and bank.encoder not in (None, self.encoder.identity)
+            if has_other_weights or restoring.is_encoded_otherwise(snapshot, self.settings):
+                bank = restoring.reencoded(bank, self.load_encoder())
             bank, why = self._updater.trimmed(bank)
             self._show(replace(bank, next_id=max(bank.next_id, self.bank.next_id)))
-            return Change(
-                [],
-                self.ids,
-                [id for id in snapshot.bank.ids.tolist() if id not in bank],
-                bank.version,
-                why,
-            )
+            left_out = np.setdiff1d(snapshot.bank.ids, bank.ids).tolist()
+            return Change([], self.ids, left_out, bank.version, why)
 
-    def _updater_for(self, settings: MemorySettings) -> BankUpdater:
-        return BankUpdater(settings, settings.budget_mb * 1e6 * self.keyframe_share)
+    def _correction(
+        self, stamps: ArrayLike, poses: ArrayLike, mount: ArrayLike | None
+    ) -> Correction:
+        conventions = self.conventions
+        path = Trajectory.checked(stamps, conventions.poses_in(poses), conventions.mounts_in(mount))
+        return Correction(self.bank, path)
 
     def _stored(self, ids: Iterable[int]) -> frozenset[int]:
         return frozenset(self.bank[id].id for id in as_integers(ids, "ids").tolist())
 
-    def _commit(
-        self, bank: Bank, why: Why = lambda id: "it was forgotten", ids: Sequence[int] = ()
-    ) -> Change:
-        if bank is self.bank:
-            return Change.between(bank, bank, ids, why)
-        old, bank = self.bank, replace(bank, version=self.bank.version + 1)
-        self._show(bank)
-        return Change.between(old, bank, ids, why)
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Every change happens inside this."""
+        with self._lock, full_precision(self.device):
+            if self._is_discarded:
+                raise InputError("this branch has been discarded")
+            yield
+
+    def _commit(self, bank: Bank, why: Why = nothing_evicted, ids: Sequence[int] = ()) -> Change:
+        old = self.bank
+        if bank is not old:
+            self._show(replace(bank, version=old.version + 1))
+        return Change.between(old, self.bank, ids, why)
 
     def _show(self, bank: Bank) -> None:
         """To queries, which on a GPU run on another stream."""
@@ -271,37 +369,8 @@ class Memory:
         self.bank = bank
 
 
-class Branch(Memory):
-    """Its new ids mean nothing to its parent. A `with` block discards it at the end."""
+def _forgotten(id: int) -> str:
+    return "it was forgotten"
 
-    def __init__(self, parent: Memory, budget: int) -> None:
-        self.keyframe_share = parent.keyframe_share
-        super().__init__(parent.settings, budget=budget)
-        self._parent: Memory | None = parent
-        self.world_frame = parent.world_frame
-        self.bank = replace(parent.bank, instance=new_instance())
-        if self.settings.policy == "unbounded" and budget != parent.settings.budget:
-            raise InputError("the unbounded policy has no budget, so its branches take none")
-        with full_precision(self.device):
-            self._show(self._updater.trimmed(self.bank)[0])
 
-    def load_encoder(self) -> Encoder | None:
-        if self.encoder is None and self._parent is not None:
-            self.encoder = self._parent.encoder or self._parent.load_encoder()
-        return self.encoder
-
-    def discard(self) -> None:
-        """Frees its keyframes. It then finds nothing, and takes no more frames."""
-        self._parent = None
-        self.bank = Bank.empty(self.device)
-
-    def _show(self, bank: Bank) -> None:
-        if self._parent is None:
-            raise InputError("this branch has been discarded")
-        super()._show(bank)
-
-    def __enter__(self) -> "Branch":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.discard()
+Branch = Memory

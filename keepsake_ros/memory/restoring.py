@@ -1,5 +1,6 @@
 """Fits a snapshot to the memory that takes it over."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,19 +8,23 @@ import torch
 
 from keepsake_ros.bank.bank import Bank
 from keepsake_ros.bank.frames import unit_features
-from keepsake_ros.bank.grids import with_grids
+from keepsake_ros.bank.storage import stored_on
 from keepsake_ros.encoder.encoder import Encoder, recipe_of
 from keepsake_ros.errors import SnapshotError
-from keepsake_ros.memory.snapshot import Snapshot, refusing
+from keepsake_ros.memory.archive import refusing
+from keepsake_ros.memory.snapshot import Snapshot
 from keepsake_ros.policies import Policy
 from keepsake_ros.settings.memory import MemorySettings
+from keepsake_ros.settings.own_code import is_import_path
 
 
 def restored_bank(
     snapshot: Snapshot, path: Path, world_frame: str, policy: Policy, device: torch.device
 ) -> Bank:
     """On the device, and with its policy's state if that is the memory's policy too."""
-    saved, settings, bank = snapshot.settings, policy.settings, snapshot.bank
+    saved = snapshot.settings
+    settings = policy.settings
+    bank = snapshot.bank
     if (saved.map_id, snapshot.world_frame) != (settings.map_id, world_frame):
         raise SnapshotError(
             f"{path} is of the map {saved.map_id!r} in the frame {snapshot.world_frame!r}, but "
@@ -29,22 +34,25 @@ def restored_bank(
     if snapshot.policy_arrays and saved.policy == settings.policy:
         with refusing(path):
             state = policy.state_from(snapshot.policy_arrays, device)
-    keyframes = tuple(
-        replace(
-            keyframe,
-            image=None if keyframe.image is None else keyframe.image.to(device),
-            tensors={name: tensor.to(device) for name, tensor in keyframe.tensors.items()},
-        )
-        for keyframe in with_grids(bank.keyframes)
-    )
-    features = None if bank.features is None else bank.features.to(device)
+    if device.type == "cpu":
+        return replace(bank, policy_state=state)
     return replace(
         bank,
-        keyframes=keyframes,
+        keyframes=tuple(stored_on(device, bank.keyframes)),
         poses=bank.poses.to(device),
-        features=features,
+        features=None if bank.features is None else bank.features.to(device),
         policy_state=state,
     )
+
+
+def refuse_named_code(snapshot: Snapshot, path: Path, overrides: Mapping[str, object]) -> None:
+    """A file may come from anyone, so only the caller can ask for a class to be imported."""
+    for name, value in snapshot.settings.values(("policy", "rule")).items():
+        if is_import_path(value) and name not in overrides:
+            raise SnapshotError(
+                f"{path} was saved with the {name} {value!r}, and a snapshot may not name code to "
+                f"load: pass {name}={value!r} if you trust it, or a built-in {name}"
+            )
 
 
 def is_encoded_otherwise(snapshot: Snapshot, settings: MemorySettings) -> bool:

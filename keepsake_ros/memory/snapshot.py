@@ -1,216 +1,137 @@
-"""A memory in one file: an uncompressed ZIP of a JSON manifest and raw arrays, each with a CRC."""
+"""A whole memory in one file."""
 
-import json
-import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from keepsake_ros import limits
 from keepsake_ros.bank.bank import Bank
-from keepsake_ros.bank.frames import checked_images, unit_features
-from keepsake_ros.bank.keyframe import Keyframe
-from keepsake_ros.compute.arrays import bytes_of, tensor_of
+from keepsake_ros.bank.clock import Clock
+from keepsake_ros.bank.columns import Columns
+from keepsake_ros.bank.frames import unit_features
+from keepsake_ros.bank.grids import with_grids
+from keepsake_ros.bank.storage import on_host
 from keepsake_ros.errors import SnapshotError
-from keepsake_ros.files import written_whole
-from keepsake_ros.geometry.intrinsics import Intrinsics
-from keepsake_ros.geometry.poses import Floats, checked_poses
+from keepsake_ros.memory.archive import ArchiveReader, Entry, reading, writing
+from keepsake_ros.memory.conventions import DEFAULT_CONVENTIONS, Conventions
+from keepsake_ros.memory.formats import FORMAT
+from keepsake_ros.memory.keyframe_entries import (
+    LEAST_STAMP_NS,
+    checked_integer,
+    entry_of,
+    keyframe_of,
+)
+from keepsake_ros.memory.policy_arrays import Arrays, check_arrays
 from keepsake_ros.settings.memory import MemorySettings
 
-FORMAT = 1
-_MANIFEST = "manifest.json"
-_MOST_MANIFEST_BYTES = 1 << 28
+# The device is the machine's, not the map's.
+_SAVED_SETTINGS = MemorySettings.fields.keys() - {"device"}
 
 
 class Snapshot(NamedTuple):
+    """A memory at one version. It never changes, so it can be written later, by any thread."""
+
     settings: MemorySettings
     world_frame: str
-    # Without the policy's state, which only the policy can read.
+    # From a file, it comes without the policy's state, which only the policy can read.
     bank: Bank
-    policy_arrays: Mapping[str, torch.Tensor]
+    policy_arrays: Arrays
+    conventions: Conventions = DEFAULT_CONVENTIONS
+    # That of the file that it was read from.
+    format: int = FORMAT
 
 
 def write_snapshot(path: Path, snapshot: Snapshot) -> None:
-    """It replaces only a whole snapshot of the same map."""
-    settings, world_frame, bank, policy_arrays = snapshot
+    """Atomic. Raises SnapshotError rather than replace anything but a snapshot of the same map."""
     if path.exists() and path.stat().st_size:
-        with _opened(path, ", so it is not overwritten") as (archive, earlier):
-            if damaged := archive.testzip():
-                raise ValueError(f"the checksum of {damaged} is wrong")
-            other, frame = earlier["settings"]["map_id"], earlier["world_frame"]
-            if (other, frame) != (settings.map_id, world_frame):
-                raise SnapshotError(
-                    f"{path} is of the map {other!r} in {frame!r}, so it is not overwritten"
-                )
-    with written_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
-
-        def put(tensor: torch.Tensor | None) -> dict[str, Any] | None:
-            if tensor is None:
-                return None
-            name = f"arrays/{len(archive.filelist)}"
-            archive.writestr(zipfile.ZipInfo(name), bytes_of(tensor).data)
-            return {
-                "file": name,
-                "dtype": str(tensor.dtype).removeprefix("torch."),
-                "shape": tensor.shape,
-            }
-
+        _check_replaceable(path, snapshot)
+    bank = snapshot.bank
+    trusts = np.broadcast_to(bank.trust, len(bank.keyframes)).tolist()
+    with writing(path) as archive:
         keyframes = [
-            {
-                "id": keyframe.id,
-                "stamp_ns": keyframe.stamp_ns,
-                "generation": keyframe.generation,
-                "pose": keyframe.pose.tolist(),
-                "mount": None if keyframe.mount is None else keyframe.mount.tolist(),
-                "intrinsics": keyframe.intrinsics,
-                "trust": trust,
-                "pinned": keyframe.id in bank.pinned,
-                "image": put(keyframe.image),
-                "tensors": {name: put(tensor) for name, tensor in keyframe.tensors.items()},
-            }
-            for keyframe, trust in zip(
-                bank.keyframes, np.broadcast_to(bank.trust, len(bank.ids)).tolist(), strict=True
-            )
+            entry_of(keyframe, archive) | {"trust": trust, "pinned": keyframe.id in bank.pinned}
+            for keyframe, trust in zip(on_host(bank.keyframes), trusts, strict=True)
         ]
-        manifest = {
-            "format": FORMAT,
-            "settings": settings.values(MemorySettings.fields.keys() - {"device"}),
-            "world_frame": world_frame,
-            "encoder": bank.encoder,
-            "version": bank.version,
-            "next_id": bank.next_id,
-            "clock_since": bank.clock_since,
-            "keyframes": keyframes,
-            "features": put(bank.features),
-            "policy_state": {name: put(array) for name, array in policy_arrays.items()},
-        }
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
+        state = {name: archive.put(array) for name, array in snapshot.policy_arrays.items()}
+        archive.put_manifest(
+            {
+                "settings": snapshot.settings.values(_SAVED_SETTINGS),
+                "conventions": asdict(snapshot.conventions),
+                "world_frame": snapshot.world_frame,
+                "encoder": bank.encoder,
+                "version": bank.version,
+                "next_id": bank.next_id,
+                "clock": {"since": bank.clock.since, "latest_ns": bank.clock.latest_ns},
+                "keyframes": keyframes,
+                "features": archive.put(bank.features),
+                "policy_state": state,
+            }
+        )
 
 
 def read_snapshot(path: Path) -> Snapshot:
-    """On the CPU. Nothing is allocated beyond the file's own size."""
-    with _opened(path) as (archive, manifest):
-        unread = set(archive.namelist())
-
-        def get(entry: dict[str, Any]) -> torch.Tensor:
-            unread.remove(entry["file"])
-            data = bytearray(archive.read(entry["file"]))
-            return tensor_of(entry["file"], entry["dtype"], entry["shape"], data)
-
-        entries, keyframes = manifest["keyframes"], []
-        for entry in entries:
-            id, generation = (_whole(entry[name], 0) for name in ("id", "generation"))
-            image = entry["image"] and checked_images([get(entry["image"])])[0]
-            camera = Intrinsics.from_row(np.array(entry["intrinsics"], np.float64))
-            tensors = {name: get(each) for name, each in entry["tensors"].items()}
-            mount = entry["mount"] and _pose(entry["mount"])
-            stamp_ns, pose = _whole(entry["stamp_ns"], -(2**63)), _pose(entry["pose"])
-            _require(
-                min(camera.fx, camera.fy, camera.width, camera.height) > 0
-                and max(map(abs, camera)) < 1e15
-                and not np.isnan(camera).any()
-                and (image is None or torch.is_tensor(image)),
-                "a keyframe",
-            )
-            keyframes.append(
-                Keyframe(id, stamp_ns, generation, pose, camera, image, tensors, mount)
-            )
-        features = None if manifest["features"] is None else get(manifest["features"])
-        if features is not None:
-            unit_features(features, len(keyframes), features.device)
-        bank = Bank(
-            version=_whole(manifest["version"], 0),
-            next_id=_whole(manifest["next_id"], 0),
-            clock_since=_whole(manifest["clock_since"], 0),
-            keyframes=tuple(keyframes),
-            poses=torch.from_numpy(np.reshape([each.pose for each in keyframes], (-1, 4, 4))),
-            features=None if features is None else features.float(),
-            trust=np.array([entry["trust"] for entry in entries], np.float64),
-            pinned=frozenset(entry["id"] for entry in entries if entry["pinned"]),
-            encoder=manifest["encoder"] and str(manifest["encoder"]),
-        )
-        _require(bool((np.diff([*bank.ids, bank.next_id]) > 0).all()), "the order of its ids")
-        _require(
-            np.shape(bank.trust) == bank.ids.shape and bool(np.all(np.greater(bank.trust, 0))),
-            "a trust",
-        )
-        arrays = {name: get(entry) for name, entry in manifest["policy_state"].items()}
-        _check_views(arrays, bank)
+    """On the host. It loads no code. Raises SnapshotError for a file that is damaged or too new."""
+    with reading(path) as archive:
+        manifest = archive.manifest
+        bank = _read_bank(archive)
+        arrays = {name: archive.get(entry) for name, entry in manifest["policy_state"].items()}
+        check_arrays(arrays, bank.features)
         return Snapshot(
-            MemorySettings.parse(manifest["settings"]), str(manifest["world_frame"]), bank, arrays
+            settings=MemorySettings.parse(manifest["settings"]),
+            world_frame=str(manifest["world_frame"]),
+            bank=bank,
+            policy_arrays=arrays,
+            conventions=Conventions(**manifest["conventions"]),
+            format=manifest["format"],
         )
 
 
-@contextmanager
-def refusing(path: Path, consequence: str = "") -> Iterator[None]:
-    """Whatever goes wrong in making sense of a file is the file's fault."""
-    try:
-        yield
-    except (SnapshotError, MemoryError, torch.cuda.OutOfMemoryError):
-        raise
-    except Exception as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise SnapshotError(f"{path} is damaged or no snapshot ({cause}){consequence}") from error
+def read_manifest(path: Path) -> Entry:
+    """What a snapshot says of itself, in the current format, without reading its arrays."""
+    with reading(path) as archive:
+        return archive.manifest
 
 
-@contextmanager
-def _opened(path: Path, consequence: str = "") -> Iterator[tuple[zipfile.ZipFile, Any]]:
-    if not path.is_file():
-        raise SnapshotError(f"{path} is not a file")
-    with path.open("rb") as file, refusing(path, consequence), zipfile.ZipFile(file) as archive:
-        parts = archive.infolist()
-        stored = all(part.compress_type == zipfile.ZIP_STORED for part in parts)
-        fits = sum(max(part.file_size, part.compress_size) for part in parts) <= path.stat().st_size
-        _require(
-            stored and fits and archive.getinfo(_MANIFEST).file_size <= _MOST_MANIFEST_BYTES,
-            "its index",
-        )
-        manifest = json.loads(archive.read(_MANIFEST))
-        if manifest["format"] != FORMAT:
-            raise SnapshotError(
-                f"{path} has format {manifest['format']!r}, not {FORMAT}{consequence}"
-            )
-        yield archive, manifest
+def _check_replaceable(path: Path, snapshot: Snapshot) -> None:
+    consequence = ", so it is not overwritten"
+    with reading(path, consequence) as archive:
+        archive.check_every_part()
+        map_id = archive.manifest["settings"]["map_id"]
+        frame = archive.manifest["world_frame"]
+    if (map_id, frame) != (snapshot.settings.map_id, snapshot.world_frame):
+        raise SnapshotError(f"{path} is of the map {map_id!r} in {frame!r}{consequence}")
 
 
-def _check_views(arrays: Mapping[str, torch.Tensor], bank: Bank) -> None:
-    _require(all(bool(array.isfinite().all()) for array in arrays.values()), "the policy's state")
-    if arrays:
-        count = len(arrays["views.poses"])
-        _pose_rows(arrays["views.poses"].numpy())
-        features = arrays.get("views.features")
-        wanted = None if bank.features is None else (torch.float32, (count, bank.features.shape[1]))
-        _require(
-            wanted == (None if features is None else (features.dtype, features.shape)),
-            "its summary",
-        )
-        others = (a for name, a in arrays.items() if name in ("views.stamps", "views.weights"))
-        _require(all(array.shape == (count,) for array in others), "its summary")
-
-
-def _pose_rows(poses: Floats) -> None:
-    _require(poses.dtype == np.float64 and poses.ndim == 3, "a pose")
-    if len(poses):
-        checked_poses(poses.copy(), limits.MAX_FRAMES_PER_UPDATE * 4)
-
-
-def _pose(values: object) -> Floats:
-    pose = np.array(values, np.float64)
-    _pose_rows(pose[None])
-    pose.flags.writeable = False
-    return pose
-
-
-def _whole(value: object, least: int) -> int:
-    if type(value) is not int or not least <= value < 2**63:
-        raise ValueError(f"{value!r} is not a usable integer")
-    return value
-
-
-def _require(holds: bool, what: str) -> None:
-    if not holds:
-        raise ValueError(f"{what} is malformed")
+def _read_bank(archive: ArchiveReader) -> Bank:
+    manifest = archive.manifest
+    entries = manifest["keyframes"]
+    keyframes = with_grids([keyframe_of(entry, archive) for entry in entries])
+    columns = Columns.of(keyframes)
+    next_id = checked_integer(manifest["next_id"])
+    if (np.diff([*columns.ids, next_id]) <= 0).any():
+        raise ValueError("the order of its ids is malformed")
+    trust = np.array([entry["trust"] for entry in entries], np.float64)
+    if trust.shape != columns.ids.shape or not ((trust > 0) & (trust < np.inf)).all():
+        raise ValueError("a trust is malformed")
+    features = None
+    if manifest["features"] is not None:
+        features = archive.get(manifest["features"]).float()
+        # Only as a check: scaling them again would change their last digits.
+        unit_features(features, len(keyframes), features.device)
+    clock = manifest["clock"]
+    return Bank(
+        version=checked_integer(manifest["version"]),
+        next_id=next_id,
+        keyframes=tuple(keyframes),
+        columns=columns,
+        poses=torch.from_numpy(columns.poses),
+        features=features,
+        trust=trust,
+        pinned=frozenset(entry["id"] for entry in entries if entry["pinned"]),
+        encoder=None if manifest["encoder"] is None else str(manifest["encoder"]),
+        clock=Clock(
+            checked_integer(clock["since"]), checked_integer(clock["latest_ns"], LEAST_STAMP_NS)
+        ),
+    )

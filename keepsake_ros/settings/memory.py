@@ -3,7 +3,7 @@
 from typing import Literal
 
 from keepsake_ros.limits import MAX_BUDGET
-from keepsake_ros.schema import Schema, number, option
+from keepsake_ros.schema import Schema, name_or_class, number, option
 
 MainPolicy = Literal[
     "keepsake_plus", "keepsake", "kcenter", "mce", "uniform", "threshold", "fifo", "unbounded"
@@ -27,8 +27,13 @@ class MemorySettings(Schema):
         4000.0, 0.001, 1e7, "The most megabytes. A node keeps a quarter of them for its queues."
     )
     map_id: str = option("", "Names the world frame's origin. A snapshot loads only on a match.")
-    policy: Literal[MainPolicy, Ablation] = option(
-        "keepsake_plus", "What decides which keyframes stay."
+    policy: str = name_or_class(
+        "keepsake_plus",
+        Literal[MainPolicy, Ablation],
+        "What decides which keyframes stay. It may be your own, as module:Class.",
+    )
+    recent_frames: int = number(
+        0, 0, MAX_BUDGET, "The newest frames that always stay, within the budget."
     )
     observed_share: float = number(
         0.5, 0, 1, "The share of the budget that observed frames keep against generated ones."
@@ -67,7 +72,11 @@ class MemorySettings(Schema):
         "auto", "The encoder's arithmetic. auto is half precision where the hardware has it."
     )
 
-    rule: RuleName = option("frustum", "The retrieval rule for queries that name none.")
+    rule: str = name_or_class(
+        "frustum",
+        RuleName,
+        "The retrieval rule for queries that name none. It may be your own, as module:Class.",
+    )
     fov_deg: float = number(90.0, 1, 170, "The horizontal field of view without intrinsics.")
     scene_depth: float = number(
         0.0, 0, 1e6, "The typical distance to what the camera sees, in metres. 0: fit it."

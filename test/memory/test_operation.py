@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 from support import camera, contents, feed, random_images, random_poses
 
 from keepsake_ros import InputError, KeepsakeError, Memory, MemoryFullError, NotStoredError
-from keepsake_ros.bank.frames import Frames
+from keepsake_ros.bank.candidates import Candidates
 from keepsake_ros.policies import POLICIES
 
 SEEDS = st.integers(0, 9)
@@ -36,7 +36,8 @@ class Operator(RuleBasedStateMachine):
         except KeepsakeError:
             assert (self.memory.bank, self.memory.settings) == before
             return None
-        assert change.version == before[0].version + 1
+        assert change.version == before[0].version + change.changed
+        assert change.changed == (self.memory.bank is not before[0])
         assert change.ids == list(range(self.next_id, self.next_id + len(change.ids)))
         self.next_id += len(change.ids)
         self.held = self.held - set(change.evicted) | set(change.admitted)
@@ -134,7 +135,7 @@ def test_running_out_of_device_memory_leaves_the_last_bank(monkeypatch):
     memory, twin = Memory(budget=4), Memory(budget=4)
     assert feed(memory, 0) == feed(twin, 0)
     with monkeypatch.context() as patch, pytest.raises(MemoryError):  # noqa: PT012
-        patch.setattr(Frames, "keyframe", exhausted)
+        patch.setattr(Candidates, "keyframes", exhausted)
         feed(memory, 1)
     assert feed(memory, 2) == feed(twin, 2)
 

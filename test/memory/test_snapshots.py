@@ -10,9 +10,8 @@ import torch
 from PIL import Image
 from support import ROOT, contents, feed, random_images, random_poses
 
-from keepsake_ros import InputError, Memory, SnapshotError
+from keepsake_ros import Memory, SnapshotError
 from keepsake_ros.policies import POLICIES
-from keepsake_ros.ros.memory_node.snapshot_folder import SnapshotFolder
 
 FORMAT_1 = ROOT / "test/data/format_1.keepsake"
 IDS = [1, 10, 11, 13]
@@ -97,7 +96,7 @@ def test_any_flipped_or_missing_byte_is_refused_or_harmless(saved):
             lambda path: path.write_bytes(path.read_bytes()[:99] + b"??" + path.read_bytes()[101:]),
             "damaged",
         ),
-        (lambda path: rewritten(path, lambda m: m.update(format=2)), "has format 2, not 1"),
+        (lambda path: rewritten(path, lambda m: m.update(format=3)), "has format 3, and this"),
         (
             lambda path: rewritten(path, lambda m: m["settings"].update(map_id="attic")),
             "map 'attic'",
@@ -167,54 +166,6 @@ def test_inspect_shows_a_snapshot_and_exports_its_images(keepsake, saved, tmp_pa
     assert "is damaged or no snapshot" in keepsake("inspect", ROOT / "README.md")
 
 
-def boot(folder, map_id, reports=None):
-    memory = Memory(budget=5, map_id=map_id)
-    reports = [] if reports is None else reports
-    snapshots = SnapshotFolder(folder, memory, lambda *report: reports.append(report))
-    resumed = memory.ids
-    feed(memory, 1)
-    snapshots.save_if_changed(memory)
-    snapshots.close()
-    return resumed, memory.ids
-
-
-def test_a_folder_resumes_only_the_same_map(tmp_path):
-    _, kept = boot(tmp_path, "../lab 1")
-    assert [boot(tmp_path, other)[0] for other in ("", "", "attic")] == [[], [], []]
-    assert boot(tmp_path, "../lab 1")[0] == kept
-    assert len(list(tmp_path.glob("*.keepsake"))) == 4
-
-
-def test_a_folder_saves_beside_a_damaged_snapshot(tmp_path):
-    boot(tmp_path, "lab")
-    (damaged,) = tmp_path.glob("*.keepsake")
-    damaged.write_bytes(b"oops")
-    resumed, kept = boot(tmp_path, "lab", reports := [])
-    assert resumed == []
-    assert "damaged" in reports[0][1]
-    assert boot(tmp_path, "lab")[0] == kept
-    assert damaged.read_bytes() == b"oops"
-    damaged.unlink()
-    assert boot(tmp_path, "lab")[0]
-
-
-def test_a_folder_keeps_what_a_smaller_budget_cannot_hold_and_admits_one_writer(tmp_path):
-    _, kept = boot(tmp_path, "lab")
-    memory = Memory(budget=2, map_id="lab")
-    snapshots = SnapshotFolder(tmp_path, memory, print)
-    with pytest.raises(ValueError, match="another node saves"):
-        boot(tmp_path, "lab")
-    feed(memory, 2)
-    snapshots.save_if_changed(memory)
-    assert Memory.load(tmp_path / "auto+lab.keepsake").ids == kept
-
-
-@pytest.mark.parametrize("name", ["", "..", "../x", "/tmp/x", "a/b", "a\n", ".hidden", "auto+lab"])
-def test_a_name_is_never_a_path(tmp_path, name):
-    with pytest.raises(ValueError, match="not a path"):
-        SnapshotFolder(tmp_path, Memory(), print).path_of(name)
-
-
 def test_a_memory_that_has_seen_only_darkness_saves_and_goes_on(tmp_path):
     memory = Memory(encoder="none")
     memory.update(random_poses(1), np.zeros((1, 48, 64, 3), np.uint8))
@@ -222,14 +173,3 @@ def test_a_memory_that_has_seen_only_darkness_saves_and_goes_on(tmp_path):
     restored = Memory.load(tmp_path / "dark")
     restored.update(random_poses(1, 1), random_images(1))
     assert restored.ids == [0, 1]
-
-
-def test_a_folder_that_was_deleted_is_claimed_anew(tmp_path):
-    memory = Memory(map_id="lab")
-    snapshots = SnapshotFolder(tmp_path / "maps", memory, print)
-    shutil.rmtree(tmp_path / "maps")
-    feed(memory, 1)
-    snapshots.save_if_changed(memory)
-    with pytest.raises(InputError, match="another node saves"):
-        SnapshotFolder(tmp_path / "maps", Memory(map_id="lab"), print)
-    snapshots.close()
