@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 from keepsake_ros.cli.main import main
 
+pytest_plugins = ["skips"]
+
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"

@@ -6,10 +6,19 @@ import pytest
 from keepsake_ros.interfaces import provide_interfaces
 from keepsake_ros.ros.transport import PROFILE_VARIABLE
 
-if importlib.util.find_spec("rclpy") is None:
-    collect_ignore_glob = ["*.py"]
-else:
+HAS_ROS = importlib.util.find_spec("rclpy") is not None
+if HAS_ROS:
     provide_interfaces()
+
+
+class ModuleThatNeedsRos(pytest.Module):
+    def collect(self):
+        pytest.skip("rclpy is not installed")
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    """Without ROS these modules cannot be imported, and each is reported as skipped."""
+    return None if HAS_ROS else ModuleThatNeedsRos.from_parent(parent, path=module_path)
 
 
 @pytest.fixture(scope="session")
