@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
 
     from keepsake_ros.compute.device import limit_threads, usable_cores
     from keepsake_ros.evaluation.replay import replay
-    from keepsake_ros.intake.chunker import PosedFrame, remember
+    from keepsake_ros.intake.posed_frame import PosedFrame, remember
     from keepsake_ros.intake.queues import QueuedMemory
     from keepsake_ros.sources import open_recording
 
@@ -79,4 +79,6 @@ def describe(result: dict[str, Any]) -> str:
         f"Retained {len(result['retained'])} of the {result['frames_considered']} "
         f"that reached the memory in {result['updates']} updates.",
     ]
+    if result["frames_with_depth"]:
+        lines[-1] += f" {result['frames_with_depth']} of those came with depth."
     return "\n".join([*lines, *keyframe_lines(result["retained"])])

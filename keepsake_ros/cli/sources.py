@@ -20,8 +20,15 @@ KINDS = "A bag, a TUM folder, a folder of images, a video, or a trajectory file.
 
 def add_source_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the recording").add_argument
-    for kind in ("image", "camera-info", "pose"):
+    for kind in ("image", "camera-info", "depth", "depth-camera-info", "pose"):
         add(f"--{kind}-topic", metavar="TOPIC", help="For a bag that has several.")
+    add("--no-depth", action="store_true", default=None, help="Leave out the recording's depth.")
+    add(
+        "--depth-scale",
+        type=float,
+        metavar="UNITS",
+        help="Integer depth's units in a metre. Default: 1000 in a bag, 5000 in a TUM folder.",
+    )
     add("--trajectory", type=Path, metavar="FILE", help="Poses, as a TUM, KITTI or EuRoC file.")
     add(
         "--trajectory-format", choices=("tum", "kitti", "euroc"), help="If its columns do not tell."
@@ -45,13 +52,19 @@ def source_options(arguments: argparse.Namespace, settings: Settings) -> "Source
         raise InputError(f"--rate should be from 0.001 to a million, not {arguments.rate}")
     if arguments.start is not None and not abs(arguments.start) < 2**31:
         raise InputError(f"--start should be a stamp in seconds, not {arguments.start}")
+    if arguments.depth_scale is not None and not 1e-3 <= arguments.depth_scale <= 1e6:
+        raise InputError(
+            f"--depth-scale should be from 0.001 to a million, not {arguments.depth_scale}"
+        )
+    if arguments.no_depth and arguments.depth_topic:
+        raise InputError("give either --depth-topic or --no-depth")
     camera = arguments.intrinsics
     if camera and not (all(map(math.isfinite, camera)) and min(camera[:2]) >= 1):
         raise InputError("--intrinsics should be in pixels, with focal lengths of at least 1")
     values = {field.name: getattr(arguments, field.name, None) for field in fields(SourceOptions)}
     for name in ("world_frame", "camera_frame", "pose_frame"):
-        chosen = name in settings.given
-        values[name] = (chosen and frame_name(getattr(settings, name))) or None
+        frame = frame_name(getattr(settings, name))
+        values[name] = frame if frame and name in settings.given else None
     values["intrinsics"] = camera and Intrinsics(*camera)
     return SourceOptions(**values)
 

@@ -107,4 +107,5 @@ class McapLog:
                 pixels.ravel(),
             ),
             tensors=[],
+            earlier_frames=[],
         )

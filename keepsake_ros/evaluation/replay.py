@@ -1,17 +1,23 @@
 """Runs a recording through the same intake as the live node, without ROS."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tqdm import tqdm
 
 from keepsake_ros.errors import InputError
-from keepsake_ros.geometry.intrinsics import Intrinsics
 from keepsake_ros.intake.camera import CameraIntake
-from keepsake_ros.intake.chunker import PosedFrame
 from keepsake_ros.intake.corrections import correction_from
 from keepsake_ros.intake.frame_counts import FrameCounts
-from keepsake_ros.intake.messages import CameraImage, Message, Transform
+from keepsake_ros.intake.messages import (
+    CameraImage,
+    CorrectedPath,
+    DepthCalibration,
+    DepthImage,
+    Message,
+    Transform,
+)
+from keepsake_ros.intake.posed_frame import PosedFrame
 from keepsake_ros.intake.poses import PoseSource
 from keepsake_ros.intake.queues import queue_bytes
 from keepsake_ros.memory.memory import Memory
@@ -24,24 +30,34 @@ class Account(NamedTuple):
     dropped: dict[str, int]
     # The recording's notes, and the first cause of each kind of fault.
     notes: list[str]
+    # Among those that passed the gate.
+    frames_with_depth: int = 0
 
 
 def replay(
     recording: Recording,
     settings: ReplaySettings,
-    on_chunk: Callable[[list[PosedFrame]], Any],
+    on_chunk: Callable[[list[PosedFrame]], object],
     memory: Memory | None = None,
+    on_frame: Callable[[PosedFrame, bool], object] | None = None,
 ) -> Account:
-    """Corrected paths and resets apply to `memory`, if there is one."""
+    """Reads the whole recording. Raises InputError if no frame of it can be used.
+
+    `on_chunk` gets the chunks that the node would give its memory. Before that, `on_frame` gets
+    every frame that has a pose, and whether it passed the gate. Corrected paths and resets apply
+    to `memory`, if there is one.
+    """
     faults: dict[str, str] = {}
 
     def report(kind: str, cause: str) -> None:
         faults.setdefault(kind, f"{kind}: {cause}")
 
-    frame_counts = FrameCounts(report)
+    counts = FrameCounts(report)
     poses = PoseSource(settings.replace(world_frame=recording.world_frame, camera_frame=""))
-    camera = CameraIntake(poses, frame_counts, on_chunk)
+    camera = CameraIntake(poses, counts, on_chunk)
     camera.most_bytes = queue_bytes(settings) / 2
+    camera.on_frame = on_frame
+    camera.depth.expects_images = recording.has_depth
     if memory is not None:
         camera.on_reset = memory.reset
     for message in with_progress(recording):
@@ -50,20 +66,28 @@ def replay(
             camera.poll()
         elif isinstance(message, CameraImage):
             camera.add_image(message)
-        elif isinstance(message, Intrinsics):
+        elif isinstance(message, DepthImage):
+            camera.add_depth(message)
+        elif isinstance(message, DepthCalibration):
+            camera.add_depth_calibration(message.calibration)
+        elif not isinstance(message, CorrectedPath):
             camera.add_calibration(message)
-        elif memory is not None and (correct := correction_from(message.message, poses, report)):
-            camera.flush(await_poses=True)
+        elif memory is not None and (correction := correction_from(message.message, poses, report)):
+            camera.prepare_for(correction)
             try:
-                correct(memory)
+                correction.apply(memory)
             except InputError as error:
                 report("path", str(error))
     camera.flush()
-    if frame_counts.received == frame_counts.dropped.total():
+
+    if counts.received == counts.dropped.total():
         causes = "; ".join([*faults.values(), *recording.notes])
-        raise InputError(f"none of the {frame_counts.received} frames could be used: {causes}")
-    dropped = {str(reason): count for reason, count in frame_counts.dropped.items()}
-    return Account(frame_counts.received, dropped, [*recording.notes, *faults.values()])
+        raise InputError(f"none of the {counts.received} frames could be used: {causes}")
+    if recording.has_depth and not counts.with_depth:
+        report("depth", "no frame had a depth image within max_depth_gap of its stamp")
+    dropped = {str(reason): count for reason, count in counts.dropped.items()}
+    notes = [*recording.notes, *faults.values()]
+    return Account(counts.received, dropped, notes, counts.with_depth)
 
 
 def with_progress(recording: Recording) -> Iterator[Message]:

@@ -1,24 +1,76 @@
 """A SLAM system's corrected trajectory, as an edit of the memory."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from keepsake_ros.bank.change import Change
 from keepsake_ros.errors import InputError, KeepsakeError
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.frame_counts import Report
 from keepsake_ros.intake.messages import nanoseconds, placement
+from keepsake_ros.intake.posed_frame import PosedFrame
 from keepsake_ros.intake.poses import PoseSource
 from keepsake_ros.limits import MAX_PATH_POSES
 from keepsake_ros.memory.memory import Memory
-from keepsake_ros.rotations import pose_matrix
+from keepsake_ros.rotations import interpolated, pose_matrix
+
+Stamps = NDArray[np.int64]
 
 
-def correction_from(
-    path: Any, poses: PoseSource, report: Report
-) -> Callable[[Memory], Change] | None:
-    """From a nav_msgs/Path. The work is left to the call, which may be on another thread."""
+class Correction:
+    """A nav_msgs/Path. Only the poses that are needed are read, however long it has grown."""
+
+    def __init__(self, path: Any, to_world: Floats) -> None:
+        self._path = path
+        self._to_world = to_world
+
+    def moves_any(self, frames: Sequence[PosedFrame]) -> bool:
+        """Whether it puts one of these frames elsewhere."""
+        if not frames:
+            return False
+        try:
+            stamps, poses = self._around(np.array([frame.stamp_ns for frame in frames]))
+        except InputError:
+            # `apply` raises it again.
+            return False
+        covered = (frame for frame in frames if stamps[0] <= frame.stamp_ns <= stamps[-1])
+        return any(
+            not np.allclose(
+                interpolated(stamps, poses, frame.stamp_ns) @ frame.mount, frame.pose, 0, 1e-4
+            )
+            for frame in covered
+        )
+
+    def apply(self, memory: Memory) -> Change:
+        """Raises InputError if the path is malformed."""
+        return memory.correct(*self._around(memory.bank.stamps), None)
+
+    def _around(self, times: Stamps) -> tuple[Stamps, Floats]:
+        """The stamps and poses of the path's two ends, and of its poses next to those times."""
+        stamps, rows = self._in_order
+        last = len(stamps) - 1
+        after = stamps.searchsorted(times)
+        needed = np.unique(np.concatenate([[0, last], after - 1, after]).clip(0, last))
+        chosen = (self._path.poses[row].pose for row in rows[needed])
+        poses = [pose_matrix(*placement(pose.position, pose.orientation)) for pose in chosen]
+        return stamps[needed], self._to_world @ np.array(poses)
+
+    @cached_property
+    def _in_order(self) -> tuple[Stamps, NDArray[np.intp]]:
+        """The rising stamps, and the path's row for each."""
+        listed = np.array([nanoseconds(each.header.stamp) for each in self._path.poses], np.int64)
+        stamps, rows = np.unique(listed, return_index=True)
+        if len(stamps) == 1 and len(listed) > 1:
+            raise InputError("a corrected path's poses each need their own stamp")
+        return stamps, rows
+
+
+def correction_from(path: Any, poses: PoseSource, report: Report) -> Correction | None:
+    """None if the path is empty, or cannot be used, which is reported."""
     try:
         # A wrong guess would silently turn every keyframe.
         if not poses.settings.path_frame:
@@ -29,19 +81,6 @@ def correction_from(
     except KeepsakeError as error:
         report("path", f"ignoring a corrected path: {error}")
         return None
-
-    def correct(memory: Memory) -> Change:
-        stamps = np.array([nanoseconds(each.header.stamp) for each in path.poses], np.int64)
-        if len(set(stamps.tolist())) < min(len(stamps), 2):
-            raise InputError("a corrected path's poses each need their own stamp")
-        stamps, first = np.unique(stamps, return_index=True)
-        # Only the poses on either side of a keyframe matter, however long the path has grown.
-        after = stamps.searchsorted(memory.bank.stamps)
-        needed = np.unique(np.r_[0, after - 1, after, len(stamps) - 1].clip(0, len(stamps) - 1))
-        chosen = (path.poses[index].pose for index in first[needed])
-        matrices = np.array([pose_matrix(*placement(p.position, p.orientation)) for p in chosen])
-        return memory.correct(
-            stamps[needed], matrices if to_world is None else to_world @ matrices, None
-        )
-
-    return correct if path.poses else None
+    if not path.poses:
+        return None
+    return Correction(path, np.eye(4) if to_world is None else to_world)

@@ -8,6 +8,7 @@ from typing import Literal
 Reason = Literal[
     "redundant",
     "rate_limited",
+    "lost",
     "no_pose",
     "bad_pose",
     "bad_image",
@@ -27,6 +28,8 @@ class FrameCounts:
         """`report` gets the kind and the cause of each fault."""
         self.report = report
         self.received = 0
+        # Frames that passed the gate and were paired with a depth image.
+        self.with_depth = 0
         self.dropped: Counter[Reason] = Counter()
         self._lock = threading.Lock()
 

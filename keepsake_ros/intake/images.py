@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from keepsake_ros.bank.frames import check_image_size
@@ -39,6 +40,7 @@ _LAYOUTS |= {"8uc1": _LAYOUTS["mono8"], "8uc3": _LAYOUTS["bgr8"], "8uc4": _LAYOU
 _LAYOUTS |= dict.fromkeys(("yuv422", "uyvy"), _Layout(2, 1, cv2.COLOR_YUV2RGB_UYVY))
 _LAYOUTS |= dict.fromkeys(("yuv422_yuy2", "yuyv"), _Layout(2, 1, cv2.COLOR_YUV2RGB_YUY2))
 _DEPTH_ENCODINGS = ("16uc1", "32fc1", "64fc1")
+_FILE_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")
 
 
 def from_image(message: Any) -> CameraImage:
@@ -53,62 +55,79 @@ def from_image(message: Any) -> CameraImage:
     return CameraImage(nanoseconds(header.stamp), frame_name(header.frame_id), open_image)
 
 
-def is_depth(message: Any) -> bool:
+def encoding_of(message: Any) -> str:
+    """An Image's encoding in lower case, or the one that a CompressedImage had before."""
     encoding = message.format.partition(";")[0] if hasattr(message, "format") else message.encoding
-    return encoding.strip().lower() in _DEPTH_ENCODINGS
+    return str(encoding).strip().lower()
 
 
 def open_raw(message: Any) -> LazyImage:
-    width, height, step = message.width, message.height, message.step
     _refuse_depth(message.encoding)
     layout = _LAYOUTS.get(message.encoding.lower())
     if layout is None:
         raise InputError(
             f"the image encoding {message.encoding!r} is not one of {', '.join(_LAYOUTS)}"
         )
+    samples = samples_of(message, f"u{layout.bytes_per_channel}", layout.channels)
+    if layout.channels == 2 and message.width % 2:
+        raise InputError(f"{_described(message)} needs an even width")
+    return LazyImage(message.width, message.height, lambda: _to_rgb(samples, layout))
+
+
+def samples_of(message: Any, dtype: str, channels: int) -> NDArray[Any]:
+    """An (H,W,channels) view of an Image's data, in its own byte order and without its padding."""
+    width, height, step = message.width, message.height, message.step
     check_image_size(width, height)
-    row = width * layout.channels * layout.bytes_per_channel
-    described = f"a {width}x{height} {message.encoding} image"
-    if step < row:
-        raise InputError(f"{described} needs a step of {row}, but declares {step}")
-    if len(message.data) < step * (height - 1) + row:
-        raise InputError(f"{described} needs {step * height} bytes, but has {len(message.data)}")
-    if layout.channels == 2 and width % 2:
-        raise InputError(f"{described} needs an even width")
-
-    def decode() -> Pixels:
-        size = layout.bytes_per_channel
-        high_byte = 0 if message.is_bigendian else size - 1
-        shape, strides = (height, width, layout.channels), (step, layout.channels * size, size)
-        return _to_rgb(np.ndarray(shape, np.uint8, message.data, high_byte, strides), layout)
-
-    return LazyImage(width, height, decode)
+    sample = np.dtype(dtype).newbyteorder(">" if message.is_bigendian else "<")
+    row_bytes = width * channels * sample.itemsize
+    if step < row_bytes:
+        raise InputError(f"{_described(message)} needs a step of {row_bytes}, but declares {step}")
+    if len(message.data) < step * (height - 1) + row_bytes:
+        raise InputError(
+            f"{_described(message)} needs {step * height} bytes, but has {len(message.data)}"
+        )
+    strides = step, channels * sample.itemsize, sample.itemsize
+    return np.ndarray((height, width, channels), sample, message.data, strides=strides)
 
 
 def open_compressed(data: Any, format: str = "") -> LazyImage:
     """`format` is a CompressedImage's. The bytes, not its wording, say which codec it is."""
     original = format.partition(";")[0].strip().lower()
     _refuse_depth(original)
+    picture = open_picture(data)
+    is_mosaic = original.startswith("bayer") and original in _LAYOUTS
+
+    def decode() -> Pixels:
+        load_picture(picture)
+        if picture.mode == "L" or picture.mode.startswith("I"):
+            grey = np.array(picture, np.uint8 if picture.mode == "L" else np.uint16)
+            return _to_rgb(grey, _LAYOUTS[original if is_mosaic else "mono8"])
+        return np.array(picture if picture.mode == "RGB" else picture.convert("RGB"))
+
+    return LazyImage(*picture.size, decode)
+
+
+def open_picture(data: Any) -> Image.Image:
+    """Reads only the header of an image file's bytes."""
     try:
-        image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP"))
+        picture = Image.open(io.BytesIO(data), formats=_FILE_FORMATS)
     except Image.DecompressionBombError as error:
         raise InputError(f"the image is too large: {error}") from None
     except (OSError, ValueError):
         raise InputError(f"the data ({len(data)} bytes) is not a JPEG or PNG image") from None
-    check_image_size(*image.size)
+    check_image_size(*picture.size)
+    return picture
 
-    def decode() -> Pixels:
-        try:
-            image.load()
-        except (OSError, SyntaxError, ValueError) as error:
-            raise InputError(f"the {image.format} image is corrupt: {error}") from None
-        if image.mode != "L" and not image.mode.startswith("I"):
-            return np.array(image if image.mode == "RGB" else image.convert("RGB"))
-        grey = np.asarray(image) >> (0 if image.mode == "L" else 8)
-        mosaic = original.startswith("bayer") and original in _LAYOUTS
-        return _to_rgb(grey.astype(np.uint8), _LAYOUTS[original if mosaic else "mono8"])
 
-    return LazyImage(*image.size, decode)
+def load_picture(picture: Image.Image) -> None:
+    try:
+        picture.load()
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"the {picture.format} image is corrupt: {error}") from None
+
+
+def _described(message: Any) -> str:
+    return f"a {message.width}x{message.height} {message.encoding} image"
 
 
 def _refuse_depth(encoding: str) -> None:
@@ -116,8 +135,8 @@ def _refuse_depth(encoding: str) -> None:
         raise InputError(f"{encoding.upper()} is a depth image: use the camera's colour topic")
 
 
-def _to_rgb(pixels: Pixels, layout: _Layout) -> Pixels:
-    pixels = np.ascontiguousarray(pixels)
+def _to_rgb(samples: NDArray[Any], layout: _Layout) -> Pixels:
+    pixels = np.ascontiguousarray(samples >> 8 if samples.itemsize == 2 else samples, np.uint8)
     if layout.to_rgb is None:
         return pixels
     return np.asarray(cv2.cvtColor(pixels, layout.to_rgb), dtype=np.uint8)

@@ -7,10 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepsake_ros.geometry.intrinsics import Intrinsics
+from keepsake_ros.intake.calibration import Calibration
 
 SECOND = 1_000_000_000
+_TRANSPORTS = ("compressed", "compressedDepth")
 
+# (H,W,3) RGB.
 Pixels: TypeAlias = NDArray[np.uint8]
+# (H,W) metres along the optical axis, NaN where unknown.
+Metres: TypeAlias = NDArray[np.float32]
 
 
 class Transform(NamedTuple):
@@ -31,6 +36,15 @@ class LazyImage(NamedTuple):
     height: int
     decode: Callable[[], Pixels]
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @property
+    def nbytes(self) -> int:
+        """Once decoded."""
+        return 3 * self.width * self.height
+
 
 # A trajectory alone has frames, but no pixels.
 NO_IMAGE = LazyImage(0, 0, lambda: np.empty((0, 0, 3), np.uint8))
@@ -43,12 +57,34 @@ class CameraImage(NamedTuple):
     open: Callable[[], LazyImage]
 
 
+class DepthImage(NamedTuple):
+    stamp_ns: int
+    frame_id: str
+    # What it holds until it is decoded.
+    nbytes: int
+    # Raises InputError if the image is malformed.
+    decode: Callable[[], Metres]
+
+
+class DepthCalibration(NamedTuple):
+    calibration: Calibration
+
+
 class CorrectedPath(NamedTuple):
     # A nav_msgs/Path.
     message: Any
 
 
-Message: TypeAlias = Transform | CameraImage | Intrinsics | CorrectedPath
+# Bare intrinsics stand for a pinhole camera.
+Message: TypeAlias = (
+    Transform
+    | CameraImage
+    | Intrinsics
+    | Calibration
+    | DepthImage
+    | DepthCalibration
+    | CorrectedPath
+)
 
 
 def nanoseconds(stamp: Any) -> int:
@@ -59,8 +95,14 @@ def frame_name(frame_id: str) -> str:
     return frame_id.lstrip("/")
 
 
+def base_topic(image_topic: str) -> str:
+    """The name without the suffix that image_transport gives a compressed copy."""
+    namespace, _, name = image_topic.rpartition("/")
+    return namespace if name in _TRANSPORTS else image_topic
+
+
 def camera_info_beside(image_topic: str) -> str:
-    return image_topic.removesuffix("/compressed").rpartition("/")[0] + "/camera_info"
+    return base_topic(image_topic).rpartition("/")[0] + "/camera_info"
 
 
 def placement(position: Any, orientation: Any) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -1,9 +1,13 @@
 """Where the camera was, from tf or from a pose topic."""
 
 import math
+from contextlib import suppress
+
+import numpy as np
 
 from keepsake_ros.errors import InputError, TransformError
-from keepsake_ros.geometry.poses import Floats, angle_between
+from keepsake_ros.geometry.poses import Floats, angle_between, inverse
+from keepsake_ros.intake.calibration import Calibration
 from keepsake_ros.intake.frame_counts import Report
 from keepsake_ros.intake.messages import Transform, frame_name
 from keepsake_ros.intake.transforms import TransformHistory
@@ -12,7 +16,12 @@ from keepsake_ros.settings.camera import CameraSettings
 
 # The pose topic moves a frame of its own, because the one that it tracks has a parent in tf.
 POSE_TOPIC_FRAME = "keepsake_tracked"
-_JUMP_METRES, _JUMP_DEGREES = 0.25, 5.0
+_THE_CAMERA = ""
+# A localiser's correction is reported beyond these.
+_JUMP_METRES = 0.25
+_JUMP_DEGREES = 5.0
+# The share by which a robot's model and its calibration may disagree on a stereo baseline.
+_BASELINE_TOLERANCE = 0.15
 
 
 class PoseSource:
@@ -20,13 +29,17 @@ class PoseSource:
         self.settings = settings
         self.world = frame_name(settings.world_frame)
         self.history = TransformHistory(settings.max_pose_gap)
-        # The frame that the pose topic tracks. Empty: the camera. None: poses come from tf.
+        # The frame that the pose topic tracks, or _THE_CAMERA. None: poses come from tf.
         self._tracked: str | None = None
         self._corrections: dict[str, Floats] = {}
+        # The optical axes in a camera's frame.
+        self.optical_axes = OPTICAL_IN_BODY if settings.camera_axes == "body" else np.eye(4)
+        # By frame and by the size of the tf tree, which may still be growing.
+        self._is_second: dict[tuple[str, int], bool] = {}
 
     def expect_pose_topic(self) -> None:
         """Until its first message, images wait rather than take their pose from tf."""
-        self._tracked = self._tracked or ""
+        self._tracked = self._tracked or _THE_CAMERA
 
     def add_pose(self, pose: Transform) -> None:
         self._tracked = frame_name(self.settings.pose_frame) or pose.child
@@ -41,29 +54,72 @@ class PoseSource:
         except InputError as error:
             report("bad_pose", str(error))
 
-    def locate(self, frame_id: str, stamp_ns: int, is_first: bool) -> tuple[Floats, Floats | None]:
-        """A camera's pose in the world, and in path_frame if that is set."""
-        settings, lookup = self.settings, self.history.lookup
-        frame = (is_first and frame_name(settings.camera_frame)) or frame_id
-        if self._tracked != "" and frame in ("", self.world):
+    def camera_frame(self, frame_id: str, is_first: bool) -> str:
+        """The tf frame of a camera whose images name `frame_id`."""
+        return (is_first and frame_name(self.settings.camera_frame)) or frame_id
+
+    def locate(self, frame: str, stamp_ns: int, is_first: bool) -> Floats:
+        """A camera frame's pose in the world, with optical axes."""
+        if self._tracked != _THE_CAMERA and frame in ("", self.world):
             raise TransformError(
                 f"the image's frame_id is {frame!r}, which names no camera: set camera_frame",
                 may_arrive=True,
             )
-        if self._tracked == "" and not is_first:
+        if self._tracked == _THE_CAMERA and not is_first:
             raise TransformError(
                 "with several cameras and a pose topic, set pose_frame", may_arrive=True
             )
         if self._tracked is None:
-            pose = lookup(self.world, frame, stamp_ns)
-        else:
-            pose = lookup(self.world, POSE_TOPIC_FRAME, stamp_ns)
-            pose = pose @ lookup(self._tracked or frame, frame, stamp_ns)
-        path_frame = frame_name(settings.path_frame)
-        mount = lookup(path_frame, frame, stamp_ns) if path_frame else None
-        if settings.camera_axes == "body":
-            return pose @ OPTICAL_IN_BODY, None if mount is None else mount @ OPTICAL_IN_BODY
-        return pose, mount
+            return self.history.lookup(self.world, frame, stamp_ns) @ self.optical_axes
+        tracked = self.history.lookup(self.world, POSE_TOPIC_FRAME, stamp_ns)
+        mounting = self.history.lookup(self._tracked or frame, frame, stamp_ns)
+        return tracked @ mounting @ self.optical_axes
+
+    def in_path_frame(self, frame: str, stamp_ns: int) -> Floats | None:
+        """A camera frame's pose in path_frame, if that is set."""
+        path_frame = frame_name(self.settings.path_frame)
+        if not path_frame:
+            return None
+        return self.history.lookup(path_frame, frame, stamp_ns) @ self.optical_axes
+
+    def between_cameras(self, frame: str, other: str, stamp_ns: int | None) -> Floats:
+        """The pose of another camera's frame in this one's, both with optical axes."""
+        other_axes = np.eye(4) if "optical" in other else self.optical_axes
+        relative = self.history.lookup(frame, other, stamp_ns)
+        return inverse(self.optical_axes) @ relative @ other_axes
+
+    def viewpoint_in(self, frame: str, calibration: Calibration) -> Floats:
+        """The pose, in a camera's frame, from which its image is seen.
+
+        Rectifying turns the view, and a stereo pair's second camera lies a baseline away from the
+        first. ROS says that both name the first's frame, but some drivers name the second's own.
+        """
+        from_rectified = np.reshape(calibration.rotation, (3, 3)).T
+        pose = np.eye(4)
+        if calibration.is_rectified:
+            pose[:3, :3] = from_rectified
+        if any(calibration.baseline):
+            baseline = from_rectified @ calibration.baseline
+            if not self._is_second_of_pair(frame, baseline):
+                pose[:3, 3] = baseline
+        return pose
+
+    def _is_second_of_pair(self, frame: str, baseline: Floats) -> bool:
+        frames = self.history.frames()
+        key = frame, len(frames)
+        if key not in self._is_second:
+            self._is_second[key] = self._has_frame_at(frame, -baseline, frames) or (
+                "right" in frame and not self._has_frame_at(frame, baseline, frames)
+            )
+        return self._is_second[key]
+
+    def _has_frame_at(self, frame: str, position: Floats, candidates: set[str]) -> bool:
+        tolerance = _BASELINE_TOLERANCE * math.hypot(*position)
+        for other in candidates:
+            with suppress(TransformError, InputError):
+                if math.dist(self.between_cameras(frame, other, None)[:3, 3], position) < tolerance:
+                    return True
+        return False
 
     def to_world(self, frame_id: str, stamp_ns: int) -> Floats | None:
         """The transform for poses given in a frame (at stamp 0, the latest), if one is needed."""
@@ -76,13 +132,15 @@ class PoseSource:
         pose = pose_matrix(transform.position, transform.quaternion)
         before = self._corrections.get(transform.child, pose)
         self._corrections[transform.child] = pose
-        metres, degrees = (
-            math.dist(before[:3, 3], pose[:3, 3]),
-            math.degrees(angle_between(before, pose)),
-        )
+        metres, degrees = motion_between(before, pose)
         if metres > _JUMP_METRES or degrees > _JUMP_DEGREES:
             report(
                 "jump",
                 f"{self.world} -> {transform.child} jumped {metres:.2f} m and {degrees:.1f} "
                 "degrees. Stored poses move only with a trajectory on corrected_path",
             )
+
+
+def motion_between(first: Floats, second: Floats) -> tuple[float, float]:
+    """The metres and the degrees between two poses."""
+    return math.dist(first[:3, 3], second[:3, 3]), math.degrees(angle_between(first, second))

@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 
@@ -18,8 +17,14 @@ _MOST_SAMPLES = 1 << 15
 # Two samples in a row this far before their link's newest mean that the clock went back.
 _CLOCK_JUMP = SECOND
 # A link that is always slow may span a long gap if it moves no more than this.
-_STILL_METRES, _STILL_RADIANS = 0.1, math.radians(2)
+_STILL_METRES = 0.1
+_STILL_RADIANS = math.radians(2)
+# It counts as always slow if the gap is at most this many times the one before.
+_STEADY_GAP_RATIO = 1.5
+# A stamp this far from the poses' is on another clock.
 _OTHER_CLOCK = 60 * SECOND
+_YEAR_2001 = 10**9 * SECOND
+_MOST_FRAMES_LISTED = 100
 
 
 class TransformHistory:
@@ -46,34 +51,42 @@ class TransformHistory:
     def forget_beyond(self, stamp_ns: int) -> None:
         """Restarts the links that reach past a stamp, after the clock has jumped back."""
         for child, link in list(self._links.items()):
-            beyond = not link.static and link.stamps[-1] > stamp_ns
-            if beyond and not link.restart():
+            if link.static or link.stamps[-1] <= stamp_ns:
+                continue
+            if link.early is None:
                 del self._links[child]
+            else:
+                link.restart()
 
     def lookup(self, target: str, source: str, stamp_ns: int | None) -> Floats:
         """The pose of `source` in `target`. Without a stamp, at the latest that all links cover."""
         up, down = self._route(target, source)
         if stamp_ns is None:
             stamp_ns = min((link.stamps[-1] for link in up + down if not link.static), default=0)
-        source_pose, target_pose = (
-            reduce(np.matmul, (link.at(stamp_ns, self._max_gap) for link in links[::-1]), np.eye(4))
-            for links in (up, down)
-        )
-        return inverse(target_pose) @ source_pose if down else source_pose
+        source_pose = self._chained(up, stamp_ns)
+        return inverse(self._chained(down, stamp_ns)) @ source_pose if down else source_pose
+
+    def _chained(self, links: list["_Link"], stamp_ns: int) -> Floats:
+        pose = np.eye(4)
+        for link in reversed(links):
+            pose = pose @ link.at(stamp_ns, self._max_gap)
+        return pose
 
     def _route(self, target: str, source: str) -> tuple[list["_Link"], list["_Link"]]:
+        """The links above the source, and those above the target, up to where they meet."""
         above_source, above_target = self.ancestors(source), self.ancestors(target)
         for steps, frame in enumerate(above_source):
             if frame in above_target:
                 up, down = above_source[:steps], above_target[: above_target.index(frame)]
                 return [self._links[name] for name in up], [self._links[name] for name in down]
-        known = {name for link in self._links.values() for name in (link.parent, link.child)}
+        known = self.frames()
         missing = [name for name in (target, source) if name not in known]
         if not known:
             fault = f"no poses have arrived to relate {source!r} to {target!r}"
+            fault += ". If tf is in the robot's namespace: -r /tf:=tf -r /tf_static:=tf_static"
         elif missing:
             fault = f"{missing[0]!r} is not in the tf tree, whose frames are "
-            fault += ", ".join(sorted(known)[:100])
+            fault += ", ".join(sorted(known)[:_MOST_FRAMES_LISTED])
         else:
             fault = f"{source!r} (under {above_source[-1]!r}) and {target!r} "
             fault += f"(under {above_target[-1]!r}) are in separate tf trees"
@@ -81,16 +94,23 @@ class TransformHistory:
 
     def moves(self, target: str, source: str) -> bool:
         """Whether the frames are connected, and not by static transforms alone."""
-        try:
-            up, down = self._route(target, source)
-        except TransformError:
+        if not self.connects(target, source):
             return False
+        up, down = self._route(target, source)
         return not all(link.static for link in up + down)
+
+    def frames(self) -> set[str]:
+        return {name for link in self._links.values() for name in (link.parent, link.child)}
+
+    def connects(self, target: str, source: str) -> bool:
+        return not set(self.ancestors(target)).isdisjoint(self.ancestors(source))
 
     def ancestors(self, frame: str) -> list[str]:
         """The frame, its parent, and so on to the root."""
+        # A dict is an ordered set here. A faulty tree may have a cycle.
         frames = {frame: None}
-        while frame in self._links and (frame := self._links[frame].parent) not in frames:
+        while frame in self._links and self._links[frame].parent not in frames:
+            frame = self._links[frame].parent
             frames[frame] = None
         return list(frames)
 
@@ -108,16 +128,19 @@ class _Link:
     def continues_with(self, sample: Transform) -> bool:
         return not self.static and not sample.static and sample.parent == self.parent
 
-    def restart(self) -> bool:
-        """Starts anew from the early sample, if there is one."""
-        if (first := self.early) is not None:
-            self.stamps, self.samples, self.early = [first.stamp_ns], [first], None
-        return first is not None
+    def restart(self) -> None:
+        """Starts anew from the early sample."""
+        assert self.early is not None
+        self.stamps = [self.early.stamp_ns]
+        self.samples = [self.early]
+        self.early = None
 
     def add(self, sample: Transform) -> None:
-        if self.stamps and sample.stamp_ns < self.stamps[-1] - _CLOCK_JUMP and not self.restart():
-            self.early = sample
-            return
+        if self.stamps and sample.stamp_ns < self.stamps[-1] - _CLOCK_JUMP:
+            if self.early is None:
+                self.early = sample
+                return
+            self.restart()
         self.early = None
         index = bisect_left(self.stamps, sample.stamp_ns)
         if index < len(self.stamps) and self.stamps[index] == sample.stamp_ns:
@@ -145,13 +168,15 @@ class _Link:
                 may_arrive=False,
             )
         share = (stamp_ns - before.stamp_ns) / gap
-        ends = ((sample.position, sample.quaternion) for sample in (before, after))
-        return pose_between(next(ends), next(ends), share)
+        start = before.position, before.quaternion
+        return pose_between(start, (after.position, after.quaternion), share)
 
     def _is_slow_and_still(self, index: int) -> bool:
         """As with a localiser's correction, which comes every few seconds and changes little."""
-        stamps = self.stamps[max(index - 2, 0) : index + 1]
-        if len(stamps) < 3 or stamps[2] - stamps[1] > 1.5 * (stamps[1] - stamps[0]):
+        if index < 2:
+            return False
+        previous_gap, gap = np.diff(self.stamps[index - 2 : index + 1])
+        if gap > _STEADY_GAP_RATIO * previous_gap:
             return False
         start, end = (
             pose_matrix(s.position, s.quaternion) for s in self.samples[index - 1 : index + 1]
@@ -176,7 +201,7 @@ class _Link:
 def _clock_name(stamp_ns: int) -> str:
     if stamp_ns == 0:
         return "an unset one"
-    return "wall time" if stamp_ns > 10**9 * SECOND else "simulated time or time since boot"
+    return "wall time" if stamp_ns > _YEAR_2001 else "simulated time or time since boot"
 
 
 def _check(sample: Transform) -> Transform:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from geometry_msgs.msg import TransformStamped, Vector3
 from rclpy.duration import Duration
 from rosgraph_msgs.msg import Clock
@@ -12,27 +13,48 @@ from tf2_msgs.msg import TFMessage
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.geometry.intrinsics import Intrinsics
-from keepsake_ros.intake.messages import SECOND, CameraImage, CorrectedPath, Message, Transform
+from keepsake_ros.intake.calibration import NO_INTRINSICS, Calibration
+from keepsake_ros.intake.lens import camera_matrix
+from keepsake_ros.intake.messages import (
+    SECOND,
+    CameraImage,
+    CorrectedPath,
+    DepthCalibration,
+    DepthImage,
+    Message,
+    Metres,
+    Transform,
+)
 from keepsake_ros.ros import qos
-from keepsake_ros.ros.convert import image_message, quaternion_message, time_message
-from keepsake_ros.ros.topics import camera_info_topic
+from keepsake_ros.ros.convert import byte_array, image_message, quaternion_message, time_message
+from keepsake_ros.ros.topics import camera_info_topic, depth_info_topic
 
 _CLOCK_PERIOD = 0.01
 # A longer silence is a jump of the clock, and is not waited out.
 _LONGEST_PAUSE = 10 * SECOND
+_PLUMB_BOB_COEFFICIENTS = 5
 
 
 class Player:
-    def __init__(self, node: Any) -> None:
+    def __init__(self, node: Any, has_depth: bool = False) -> None:
+        # From the start, since a subscriber waits for depth only if it has a publisher.
+        if has_depth:
+            self._depth = node.create_publisher(Image, "depth", qos.IMAGES)
+        self._has_depth = has_depth
+        self._node = node
+        self._depth_info: Any = None
         self._images = node.create_publisher(Image, "image", qos.IMAGES)
         self._info = node.create_publisher(CameraInfo, camera_info_topic(node), qos.LATCHED)
         self._tf = node.create_publisher(TFMessage, "/tf", qos.POSES)
         self._tf_static = node.create_publisher(TFMessage, "/tf_static", qos.LATCHED)
         self._clock = node.create_publisher(Clock, "/clock", qos.POSES)
         self._static: dict[str, Any] = {}
-        self._camera: Intrinsics | None = None
+        self._camera = Calibration()
+        self._depth_camera = Calibration()
         self.frames_sent = 0
+        # Why each unreadable colour image, and each unreadable depth image, was left out.
         self.faults: list[str] = []
+        self.depth_faults: list[str] = []
 
     @property
     def is_heard(self) -> bool:
@@ -40,7 +62,9 @@ class Player:
 
     def play(self, messages: Iterable[Message], speed: float = 1.0) -> None:
         """At the pace of the images' stamps. tf's are no guide, since some are dated ahead."""
-        now_ns, due, transforms = None, 0.0, []
+        now_ns = None
+        due = 0.0
+        transforms = []
         for message in messages:
             if isinstance(message, Transform) and not message.static:
                 transforms.append(transform_message(message))
@@ -60,7 +84,16 @@ class Player:
         if isinstance(message, CameraImage):
             self._publish_frame(message)
         elif isinstance(message, Intrinsics):
+            self._camera = Calibration(message)
+        elif isinstance(message, Calibration):
             self._camera = message
+        elif isinstance(message, DepthImage):
+            self._publish_depth(message)
+        elif isinstance(message, DepthCalibration):
+            self._depth_camera = message.calibration
+            if self._depth_info is None:
+                topic = depth_info_topic(self._node)
+                self._depth_info = self._node.create_publisher(CameraInfo, topic, qos.LATCHED)
         elif isinstance(message, CorrectedPath):
             return
         elif message.static:
@@ -78,7 +111,7 @@ class Player:
         return self.is_heard or bool(self._info.get_subscription_count())
 
     def wait_until_delivered(self) -> None:
-        for publisher in (self._images, self._tf):
+        for publisher in [self._images, self._tf, *([self._depth] if self._has_depth else [])]:
             publisher.wait_for_all_acked(Duration(seconds=5))
 
     def _run_clock(self, until_ns: int, step_ns: int, due: float, speed: float) -> None:
@@ -98,12 +131,22 @@ class Player:
         if not pixels.size:
             return
         image = image_message(pixels, time_message(frame.stamp_ns), frame.frame_id)
-        if camera := self._camera:
-            size = {} if camera.width else {"width": image.width, "height": image.height}
-            info = camera_info_message(camera._replace(**size))
-            info.header = image.header
-            self._info.publish(info)
+        if self._camera.intrinsics != NO_INTRINSICS:
+            self._info.publish(_info_beside(image, self._camera))
         self._images.publish(image)
+
+    def _publish_depth(self, depth: DepthImage) -> None:
+        if not self._has_depth:
+            return
+        try:
+            image = depth_message(depth.decode(), depth.stamp_ns, depth.frame_id)
+        except InputError as error:
+            self.depth_faults.append(str(error))
+            return
+        camera = self._depth_camera.following(self._camera)
+        if camera.intrinsics != NO_INTRINSICS:
+            self._depth_info.publish(_info_beside(image, camera))
+        self._depth.publish(image)
 
 
 def transform_message(transform: Transform) -> Any:
@@ -116,8 +159,39 @@ def transform_message(transform: Transform) -> Any:
     return stamped
 
 
-def camera_info_message(camera: Intrinsics) -> Any:
-    matrix = [camera.fx, 0, camera.cx, 0, camera.fy, camera.cy, 0, 0, 1]
-    k = list(map(float, matrix))
-    p = [*k[:3], 0.0, *k[3:6], 0.0, *k[6:], 0.0]
-    return CameraInfo(width=camera.width, height=camera.height, k=k, p=p)
+def depth_message(metres: Metres, stamp_ns: int, frame_id: str) -> Any:
+    height, width = metres.shape
+    message = Image(height=height, width=width, encoding="32FC1", step=4 * width)
+    message.header.stamp = time_message(stamp_ns)
+    message.header.frame_id = frame_id
+    message.data = byte_array(metres.astype("<f4", copy=False))
+    return message
+
+
+def camera_info_message(camera: Calibration | Intrinsics) -> Any:
+    """A rectified image gets P as its K and no lens, which is right under any topic name."""
+    calibration = Calibration(camera) if isinstance(camera, Intrinsics) else camera
+    own = calibration.intrinsics
+    rectified = own if calibration.rectified == NO_INTRINSICS else calibration.rectified
+    first_camera = np.negative(calibration.baseline)
+    projection = camera_matrix(rectified) @ np.column_stack([np.eye(3), first_camera])
+    info = CameraInfo(
+        width=own.width,
+        height=own.height,
+        k=camera_matrix(own).ravel().tolist(),
+        r=list(calibration.rotation),
+        p=projection.ravel().tolist(),
+    )
+    if not calibration.is_rectified:
+        info.distortion_model = calibration.distortion_model or "plumb_bob"
+        info.d = list(calibration.distortion) or [0.0] * _PLUMB_BOB_COEFFICIENTS
+    return info
+
+
+def _info_beside(image: Any, calibration: Calibration) -> Any:
+    info = camera_info_message(calibration)
+    info.header = image.header
+    if not info.width:
+        info.width = image.width
+        info.height = image.height
+    return info

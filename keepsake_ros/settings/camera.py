@@ -14,12 +14,20 @@ class CameraSettings(Schema):
     camera_axes: Literal["optical", "body"] = option(
         "optical", "That frame's axes: optical (z forward) or body (x forward, z up)."
     )
+    image_geometry: Literal["auto", "raw", "rectified"] = option(
+        "auto", "Whether images are raw or rectified. auto: rectified if the topic's name says so."
+    )
     pose_frame: str = option(
         "", "The frame that the pose topic tracks. Empty: Odometry's child, else the camera."
     )
     pose_timeout: float = number(2.0, 0, 30, "Seconds that an image waits for its pose.")
     max_pose_gap: float = number(
         1.0, 0.001, 3600, "The longest gap between poses to interpolate across, in seconds."
+    )
+
+    depth_timeout: float = number(0.5, 0, 30, "Seconds that an image waits for its depth.")
+    max_depth_gap: float = number(
+        0.08, 0, 10, "The most seconds between the stamps of an image and its depth."
     )
 
     path_frame: str = option(

@@ -23,6 +23,7 @@ class Bag:
     def __init__(self, path: Path, files: list[Path]) -> None:
         self.path, self.files = path, files
         self.notes: list[str] = _check_folder(path, files) if path.is_dir() else []
+        self._first: dict[str, Any] = {}
         self._parts = []
         for file in files:
             try:
@@ -59,7 +60,12 @@ class Bag:
                 yield topic.name, message
 
     def first(self, name: str) -> Any:
-        return next((m for _, m in self.read([name]) if not isinstance(m, InputError)), None)
+        """A topic's first readable message, or None."""
+        if name not in self._first:
+            messages = (message for _, message in self.read([name]))
+            readable = (message for message in messages if not isinstance(message, InputError))
+            self._first[name] = next(readable, None)
+        return self._first[name]
 
 
 def _deserialise(topic: Topic, data: bytes) -> Any:

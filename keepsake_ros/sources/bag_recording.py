@@ -2,75 +2,115 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.intake.calibration import from_camera_info
+from keepsake_ros.intake.depth_images import MILLIMETRES, from_depth
 from keepsake_ros.intake.images import from_image
-from keepsake_ros.intake.messages import CameraImage, CorrectedPath, Message, from_pose, from_tf
+from keepsake_ros.intake.messages import (
+    CameraImage,
+    CorrectedPath,
+    DepthCalibration,
+    Message,
+    from_pose,
+    from_tf,
+)
 from keepsake_ros.intake.poses import POSE_TOPIC_FRAME
 from keepsake_ros.sources.bag import Bag
+from keepsake_ros.sources.camera_topics import choose_camera_topics
+from keepsake_ros.sources.pose_topics import choose_pose_topics
 from keepsake_ros.sources.recording import Recording, SourceOptions, with_poses
 from keepsake_ros.sources.survey import is_static
-from keepsake_ros.sources.topics import Choice, choose
 from keepsake_ros.sources.trajectory import read_trajectory
 
 
 def open_bag(bag: Bag, options: SourceOptions) -> Recording:
-    choice = choose(bag, options)
+    reader = _Reader(bag, options)
+    camera, poses = reader.camera, reader.poses
     if options.path_topic not in (None, *bag.named("nav_msgs/msg/Path")):
         raise InputError(
             f"{options.path_topic} is not a nav_msgs/Path in {bag.path}. {bag.listing()}"
         )
     trajectory = read_trajectory(options.trajectory, options) if options.trajectory else None
-    poses = options.trajectory or choice.pose or "tf"
-    if choice.tracked == choice.camera_frame:
-        poses = f"{poses} (taken as the camera's own; see --pose-frame)"
+    pose_source = options.trajectory or poses.pose or "tf"
+    if poses.tracked == poses.camera_frame:
+        pose_source = f"{pose_source} (taken as the camera's own; see --pose-frame)"
     bag.notes.append(
-        f"images from {choice.image}, intrinsics from {choice.camera_info or 'no topic'}, "
-        f"poses from {poses}, in the world frame {choice.world_frame!r}"
+        f"images from {camera.image}, intrinsics from {camera.camera_info or 'no topic'}, "
+        f"poses from {pose_source}, in the world frame {poses.world_frame!r}"
     )
+    if camera.depth:
+        intrinsics = camera.depth_camera_info and f", with {camera.depth_camera_info}"
+        bag.notes.append(f"depth from {camera.depth}{intrinsics or ''} (see --no-depth)")
 
     def messages() -> Iterator[Message]:
-        recorded = _messages(bag, choice, options)
-        if trajectory is None or choice.tracked is None:
-            return recorded
-        return with_poses(recorded, trajectory.transforms(choice.world_frame, choice.tracked))
+        if trajectory is None or poses.tracked is None:
+            return reader.messages()
+        transforms = trajectory.transforms(poses.world_frame, poses.tracked)
+        return with_poses(reader.messages(), transforms)
 
-    files = bag.files + (trajectory.files if trajectory else [])
-    return Recording(choice.world_frame, messages, bag.count(choice.image), files, notes=bag.notes)
+    return Recording(
+        poses.world_frame,
+        messages,
+        bag.count(camera.image),
+        bag.files + (trajectory.files if trajectory else []),
+        notes=bag.notes,
+        has_depth=camera.depth is not None,
+    )
 
 
-def _messages(bag: Bag, choice: Choice, options: SourceOptions) -> Iterator[Message]:
-    info = None if options.intrinsics else choice.camera_info
-    # A CameraInfo that is published once may have been recorded late.
-    if camera := options.intrinsics or (info and (m := bag.first(info)) and from_camera_info(m)):
-        yield camera
-    yield from (transform for transform in choice.static if transform.child != choice.tracked)
-    stamp_ns = 0
-    moved_by_us = choice.camera_frame if choice.tracked == POSE_TOPIC_FRAME else choice.tracked
-    for topic, message in bag.read(
-        {choice.image, *choice.tf, *filter(None, (info, choice.pose, options.path_topic))}
-    ):
-        if isinstance(message, InputError):
-            if topic == choice.image:
-                yield CameraImage(stamp_ns, choice.camera_frame, partial(_raise, message))
-            elif (note := f"some messages on {topic} are malformed") not in bag.notes:
-                bag.notes.append(note)
-        elif topic == choice.image:
-            image = from_image(message)._replace(frame_id=choice.camera_frame)
-            stamp_ns = image.stamp_ns
-            yield image
-        elif topic == options.path_topic:
+class _Reader:
+    def __init__(self, bag: Bag, options: SourceOptions) -> None:
+        self._bag = bag
+        self._options = options
+        self.camera = choose_camera_topics(bag, options)
+        self.poses = choose_pose_topics(bag, self.camera, options)
+
+    def messages(self) -> Iterator[Message]:
+        camera, poses, options = self.camera, self.poses, self._options
+        infos = [camera.depth_camera_info, None if options.intrinsics else camera.camera_info]
+        if options.intrinsics:
+            yield options.intrinsics
+        # A CameraInfo that is published once may have been recorded late.
+        for topic in filter(None, infos):
+            if first := self._bag.first(topic):
+                yield from self._converted(topic, first)
+        yield from (transform for transform in poses.static if transform.child != poses.tracked)
+
+        topics = [camera.image, camera.depth, *infos, *poses.tf, poses.pose, options.path_topic]
+        stamp_ns = 0
+        for topic, message in self._bag.read(set(filter(None, topics))):
+            if topic == camera.image and isinstance(message, InputError):
+                yield CameraImage(stamp_ns, poses.camera_frame, partial(_raise, message))
+            elif topic == camera.image:
+                image = from_image(message)._replace(frame_id=poses.camera_frame)
+                stamp_ns = image.stamp_ns
+                yield image
+            elif not isinstance(message, InputError):
+                yield from self._converted(topic, message)
+            elif (note := f"some messages on {topic} are malformed") not in self._bag.notes:
+                self._bag.notes.append(note)
+
+    def _converted(self, topic: str, message: Any) -> Iterator[Message]:
+        camera, poses = self.camera, self.poses
+        if topic == camera.depth:
+            depth = from_depth(message, self._options.depth_scale or MILLIMETRES)
+            yield depth._replace(frame_id=poses.depth_frame)
+        elif topic == camera.camera_info:
+            yield from_camera_info(message, camera.image)
+        elif topic == camera.depth_camera_info:
+            yield DepthCalibration(from_camera_info(message, camera.depth or ""))
+        elif topic == self._options.path_topic:
             yield CorrectedPath(message)
-        elif topic == info:
-            yield from_camera_info(message)
-        elif topic == choice.pose and choice.tracked:
+        elif topic == poses.pose and poses.tracked:
             pose = from_pose(message)
-            yield pose._replace(parent=pose.parent or choice.world_frame, child=choice.tracked)
+            yield pose._replace(parent=pose.parent or poses.world_frame, child=poses.tracked)
         else:
+            # tf must not move the frame that the pose topic or the trajectory file does.
+            replaced = poses.camera_frame if poses.tracked == POSE_TOPIC_FRAME else poses.tracked
             transforms = (from_tf(each, static=is_static(topic)) for each in message.transforms)
-            yield from (transform for transform in transforms if transform.child != moved_by_us)
+            yield from (transform for transform in transforms if transform.child != replaced)
 
 
 def _raise(error: Exception) -> NoReturn:

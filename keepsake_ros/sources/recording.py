@@ -1,12 +1,13 @@
 """What every kind of source is opened with, and as."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from keepsake_ros.geometry.intrinsics import Intrinsics
-from keepsake_ros.intake.messages import CameraImage, Message, Transform
+from keepsake_ros.intake.messages import CameraImage, DepthImage, Message, Transform
 
 CAMERA_FRAME = "camera"
 
@@ -20,6 +21,11 @@ class SourceOptions:
     pose_frame: str | None = None
     image_topic: str | None = None
     camera_info_topic: str | None = None
+    depth_topic: str | None = None
+    depth_camera_info_topic: str | None = None
+    # The units in a metre, for depth that is stored as integers.
+    depth_scale: float | None = None
+    no_depth: bool | None = None
     pose_topic: str | None = None
     path_topic: str | None = None
     trajectory: Path | None = None
@@ -42,18 +48,20 @@ class Recording:
     has_images: bool = True
     # What was chosen, assumed or found damaged. Reading may add to it.
     notes: list[str] = field(default_factory=list)
+    has_depth: bool = False
 
 
 def with_poses(messages: Iterable[Message], poses: Iterable[Transform]) -> Iterator[Message]:
     """Puts ahead of each image the poses that it needs, which must be in the order of stamps."""
-    remaining, reached = iter(poses), None
+    remaining = iter(poses)
+    reached_ns = -math.inf
     for message in messages:
-        if isinstance(message, CameraImage):
-            while (reached is None or reached < message.stamp_ns) and (
-                pose := next(remaining, None)
-            ):
-                reached = pose.stamp_ns
-                yield pose
+        while isinstance(message, CameraImage | DepthImage) and reached_ns < message.stamp_ns:
+            pose = next(remaining, None)
+            if pose is None:
+                break
+            reached_ns = pose.stamp_ns
+            yield pose
         yield message
 
 

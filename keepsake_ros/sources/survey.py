@@ -17,9 +17,11 @@ def is_static(topic: str) -> bool:
 
 
 class Survey:
-    """Reads tf until it carries the camera in the world, or to its end."""
+    """Reads tf until it carries both cameras in the world, or to its end."""
 
-    def __init__(self, bag: Bag, topics: list[str], camera: str, world: str) -> None:
+    def __init__(
+        self, bag: Bag, topics: list[str], camera: str, depth_camera: str, world: str
+    ) -> None:
         self.tree = TransformHistory()
         # Here a link that never changes is static, as ROS 1 repeats fixed mountings on /tf.
         self.rigid = TransformHistory()
@@ -29,7 +31,7 @@ class Survey:
             for stamped in getattr(message, "transforms", ()):
                 with suppress(InputError):
                     self._add(from_tf(stamped, static=is_static(topic)))
-            if self.tree.moves(world, camera):
+            if self.tree.moves(world, camera) and self.tree.connects(camera, depth_camera):
                 break
 
     @property
@@ -40,7 +42,10 @@ class Survey:
         """Says so if the top of the camera's tree joins long after the links below it."""
         links = [self._first[name] for name in self.tree.ancestors(camera) if name in self._first]
         moving = [link for link in links if not link.static]
-        if len(moving) < 2 or (delay := moving[-1].stamp_ns - moving[-2].stamp_ns) < _LATE:
+        if len(moving) < 2:
+            return None
+        delay = moving[-1].stamp_ns - moving[-2].stamp_ns
+        if delay < _LATE:
             return None
         return (
             f"tf reaches {moving[-1].parent!r} only after {delay / SECOND:.0f} s: "

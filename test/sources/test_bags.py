@@ -58,7 +58,7 @@ def test_every_kind_of_bag_gives_the_same_keyframes(replay, tmp_path, kind):
     assert_is_the_walk(result)
     assert (result["world_frame"], result["dropped"]) == ("odom", {})
     np.testing.assert_array_equal(Image.open(tmp_path / "out/keyframes/7.png"), PIXELS[7])
-    assert next(open_recording(path, SourceOptions()).messages()) == Intrinsics(
+    assert next(open_recording(path, SourceOptions()).messages()).intrinsics == Intrinsics(
         40, 41, 16, 12, 32, 24
     )
 

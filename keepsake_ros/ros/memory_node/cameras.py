@@ -8,11 +8,12 @@ from nav_msgs.msg import Path
 from tf2_msgs.msg import TFMessage
 
 from keepsake_ros.bank.change import Change
+from keepsake_ros.errors import InputError
 from keepsake_ros.intake.camera import CameraIntake
-from keepsake_ros.intake.chunker import PosedFrame, remember
 from keepsake_ros.intake.corrections import correction_from
 from keepsake_ros.intake.frame_counts import FrameCounts
 from keepsake_ros.intake.messages import from_tf
+from keepsake_ros.intake.posed_frame import PosedFrame, remember
 from keepsake_ros.intake.poses import PoseSource
 from keepsake_ros.memory.memory import Memory
 from keepsake_ros.ros import qos
@@ -20,6 +21,9 @@ from keepsake_ros.ros.memory_node.camera_input import CameraInput
 from keepsake_ros.ros.memory_node.state import NodeState
 from keepsake_ros.ros.memory_node.updates import Updates
 from keepsake_ros.ros.resources import RosResources
+from keepsake_ros.settings.node import NodeSettings
+
+_NO_DEPTH = "none"
 
 
 class Cameras:
@@ -31,16 +35,15 @@ class Cameras:
         updates: Updates,
         frame_counts: FrameCounts,
     ) -> None:
-        self._memory, self._state, self._updates, self._frame_counts = (
-            memory,
-            state,
-            updates,
-            frame_counts,
-        )
+        self._memory = memory
+        self._state = state
+        self._updates = updates
+        self._frame_counts = frame_counts
         self.poses = PoseSource(state.settings)
+        self._depth_topics = _depth_topics(state.settings)
         self.intakes = {
             topic: CameraIntake(self.poses, frame_counts, self._on_chunk, is_first=topic == "image")
-            for topic in ["image", *state.settings.more_images.replace(",", " ").split()]
+            for topic in self._depth_topics
         }
         self.intakes["image"].on_reset = self._on_new_world
         self._inputs: list[CameraInput] = []
@@ -53,7 +56,15 @@ class Cameras:
 
     def subscribe(self, resources: RosResources) -> None:
         self._inputs = [
-            CameraInput(resources, topic, self._state, intake, self.poses, self._frame_counts)
+            CameraInput(
+                resources,
+                topic,
+                self._depth_topics[topic],
+                self._state,
+                intake,
+                self.poses,
+                self._frame_counts,
+            )
             for topic, intake in self.intakes.items()
         ]
 
@@ -74,7 +85,7 @@ class Cameras:
             intake.look_anew()
 
     def _on_chunk(self, chunk: list[PosedFrame]) -> None:
-        nbytes = sum(frame.pixels.nbytes for frame in chunk)
+        nbytes = sum(frame.nbytes for frame in chunk)
         update = self._updates.submit(len(chunk), nbytes, partial(remember, self._memory, chunk))
         update.add_done_callback(self._after_chunk)
 
@@ -97,8 +108,25 @@ class Cameras:
         if not self._state.active or self._state.settings.query_only:
             return
         if correction := correction_from(message, self.poses, self._frame_counts.report):
-            self.flush()
+            for intake in self.intakes.values():
+                intake.prepare_for(correction)
             # A newer trajectory makes one that is still waiting pointless.
             if self._correcting:
                 self._correcting.cancel()
-            self._correcting = self._updates.edit_unasked("path", partial(correction, self._memory))
+            apply = partial(correction.apply, self._memory)
+            self._correcting = self._updates.edit_unasked("path", apply)
+
+
+def _depth_topics(settings: NodeSettings) -> dict[str, str | None]:
+    """By image topic."""
+    images = settings.more_images.replace(",", " ").split()
+    depths = settings.more_depths.replace(",", " ").split() or [_NO_DEPTH] * len(images)
+    if len(depths) != len(images):
+        raise InputError(
+            f"more_depths names {len(depths)} topics for the {len(images)} of more_images: "
+            f"give one for each, or {_NO_DEPTH}"
+        )
+    topics: dict[str, str | None] = {"image": "depth"}
+    for image, depth in zip(images, depths, strict=True):
+        topics[image] = None if depth.lower() == _NO_DEPTH else depth
+    return topics

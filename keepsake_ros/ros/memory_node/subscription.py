@@ -9,8 +9,15 @@ from keepsake_ros.ros import qos
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks, UnsupportedEventTypeError
+
+    _HAS_MESSAGE_INFO = True
 except ImportError:  # Humble
     from rclpy.qos_event import SubscriptionEventCallbacks, UnsupportedEventTypeError
+
+    _HAS_MESSAGE_INFO = False
+
+# The node's own pictures, which are no cameras.
+_OUR_PICTURES = ("/contact_sheet", "/last_answer")
 
 
 class MatchedSubscription:
@@ -21,14 +28,20 @@ class MatchedSubscription:
         types: Sequence[Any],
         wanted: Any,
         callback: Callable[[Any], None],
-        on_loss: Callable[[Any], None] | None = None,
+        on_loss: Callable[[int | None], None] | None = None,
     ) -> None:
-        """Until a publisher appears, it listens for the first of the types."""
-        self._node, self._topic, self._wanted, self._callback = node, topic, wanted, callback
+        """Until a publisher appears, it listens for the first of the types.
+
+        `on_loss` hears of messages that never arrived: how many, or None if that is unknown.
+        """
+        self._node = node
+        self._topic = topic
+        self._wanted = wanted
+        self._callback = callback
         self._on_loss = on_loss
-        self.had_publisher = False
-        self._types = {f"{t.__module__.split('.')[0]}/msg/{t.__name__}": t for t in types}
+        self._types = {_type_name(message_type): message_type for message_type in types}
         self.name = node.resolve_topic_name(topic)
+        self.had_publisher = False
         self._subscribe(types[0], qos.matching([], wanted))
         self.refresh()
 
@@ -38,7 +51,7 @@ class MatchedSubscription:
             if offers := [p.qos_profile for p in self._publishers if p.topic_type == name]:
                 self.had_publisher = True
                 profile = qos.matching(offers, self._wanted)
-                if (message_type, profile) != self._current:
+                if (message_type, profile) != (self._type, self._profile):
                     self.close()
                     self._subscribe(message_type, profile)
                 return
@@ -48,7 +61,7 @@ class MatchedSubscription:
 
     @property
     def is_best_effort(self) -> bool:
-        return bool(self._current[1].reliability != self._wanted.reliability)
+        return bool(self._profile.reliability != self._wanted.reliability)
 
     def why_silent(self) -> str:
         offered = {publisher.topic_type for publisher in self._publishers}
@@ -61,22 +74,53 @@ class MatchedSubscription:
             for name, types in self._node.get_topic_names_and_types()
             if self._types.keys() & set(types)
             and name != self.name
-            and not name.endswith("/contact_sheet")
+            and not name.endswith(_OUR_PICTURES)
         ]
         if others:
             return f"nothing publishes it. Remap it with one of: {', '.join(others)}"
         return "nothing publishes it. Is the driver running, with the same ROS_DOMAIN_ID?"
 
     def _subscribe(self, message_type: Any, profile: Any) -> None:
-        self._current = message_type, profile
+        self._type = message_type
+        self._profile = profile
+        # The last message's sequence number, and the publishers that there were then.
+        self._last: tuple[int, list[Any]] | None = None
+        callback = self._count_and_pass if self._on_loss and _HAS_MESSAGE_INFO else self._callback
         subscribe = partial(
-            self._node.create_subscription, message_type, self._topic, self._callback, profile
+            self._node.create_subscription, message_type, self._topic, callback, profile
         )
         # By default rclpy warns of the very mismatch that the next refresh mends.
         events = partial(SubscriptionEventCallbacks, use_default_callbacks=False)
-        # Not every RMW has this event.
-        if self._on_loss and self.is_best_effort:
+        if (on_loss := self._on_loss) and self.is_best_effort:
+            # Not every RMW has this event, and Fast DDS's count overflows for large messages.
             with suppress(UnsupportedEventTypeError):
-                self._subscription = subscribe(event_callbacks=events(message_lost=self._on_loss))
+                callbacks = events(message_lost=lambda event: on_loss(None))
+                self._subscription = subscribe(event_callbacks=callbacks)
                 return
         self._subscription = subscribe(event_callbacks=events())
+
+    def _count_and_pass(self, message: Any, info: dict[str, Any]) -> None:
+        """A publisher numbers its messages, so a gap tells how many were lost."""
+        number = info["publication_sequence_number"]
+        if number is not None and self._on_loss:
+            if lost := self._lost_before(number):
+                self._on_loss(lost)
+            self._last = number, self._publishers
+        self._callback(message)
+
+    def _lost_before(self, number: int) -> int:
+        if self._last is None:
+            return 0
+        last_number, publishers = self._last
+        if number <= last_number + 1 or len(publishers) != 1:
+            return 0
+        # A message does not name its publisher, so the numbers of two cannot be told apart.
+        now = self._node.get_publishers_info_by_topic(self._topic)
+        if any(each.endpoint_gid != publishers[0].endpoint_gid for each in now):
+            return 0
+        return number - last_number - 1
+
+
+def _type_name(message_type: Any) -> str:
+    package = message_type.__module__.partition(".")[0]
+    return f"{package}/msg/{message_type.__name__}"
