@@ -1,12 +1,15 @@
 """pip's entry point. The metadata is in pyproject.toml, and colcon uses CMakeLists.txt."""
 
+import sys
 from pathlib import Path
 
-from setuptools import setup
+import setuptools
 from setuptools.command.build_py import build_py
 
 ROS_FILES = ("CMakeLists.txt", "package.xml")
 ROS_FOLDERS = ("cmake", "config", "launch", "msg", "scripts", "srv")
+# As in pyproject.toml's [build-system].
+OLDEST_SETUPTOOLS = 77
 
 
 class BundleRosPackage(build_py):
@@ -21,4 +24,11 @@ class BundleRosPackage(build_py):
             self.copy_file(file, str(share / file))
 
 
-setup(cmdclass={"build_py": BundleRosPackage})
+# Ubuntu 22.04's pip lets the system's setuptools in, which would install an empty UNKNOWN-0.0.0.
+if int(setuptools.__version__.partition(".")[0]) < OLDEST_SETUPTOOLS:
+    sys.exit(
+        f"keepsake_ros cannot be built with setuptools {setuptools.__version__}. "
+        "Run `python3 -m pip install --upgrade pip`, and install again."
+    )
+
+setuptools.setup(cmdclass={"build_py": BundleRosPackage})
