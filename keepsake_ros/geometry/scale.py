@@ -1,11 +1,15 @@
 """How far away the scene is, from how quickly its appearance changes as the camera moves."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from keepsake_ros.geometry.distance import host_separation
 
 ROOM_DEPTH = 2.0
+_DEPTH_STRIDE = 5
 _MOST_VIEWS = 48
 _LEAST_VIEWS = 8
 _CANDIDATES = np.geomspace(1 / 16, 1024, 29, dtype=np.float32)
@@ -13,7 +17,17 @@ _CANDIDATES = np.geomspace(1 / 16, 1024, 29, dtype=np.float32)
 _PRIOR_SPREAD = 2.0
 
 
-def fit_scene_depth(poses: torch.Tensor, features: torch.Tensor | None) -> float:
+def measured_scene_depth(grids: Sequence[NDArray[np.float32] | None]) -> float | None:
+    """The median of views' depth grids, or None unless most of the views have one."""
+    known = [grid[::_DEPTH_STRIDE, ::_DEPTH_STRIDE] for grid in grids if grid is not None]
+    depths = np.array(known).ravel()
+    depths = depths[np.isfinite(depths)]
+    return float(np.median(depths)) if len(depths) and 2 * len(known) > len(grids) else None
+
+
+def fit_scene_depth(
+    poses: torch.Tensor, features: torch.Tensor | None, ids: NDArray[np.int64] | None = None
+) -> float:
     """The travel, in metres, that changes a view as much as turning by one radian does."""
     if len(poses) < _LEAST_VIEWS:
         return ROOM_DEPTH

@@ -9,7 +9,7 @@ from keepsake_ros.bank.keyframe import Origin
 from keepsake_ros.errors import InputError
 from keepsake_ros.retrieval import excluded_from
 from keepsake_ros.retrieval.hits import Hits
-from keepsake_ros.retrieval.rule import rank_by_score
+from keepsake_ros.retrieval.rule import Ranking
 
 
 def retrieve_by_features(
@@ -30,4 +30,4 @@ def retrieve_by_features(
         )
     cosine = (features @ bank.features.T).clamp_(0, 1).numpy(force=True)
     scores, width = cosine * (cosine >= least_similarity), min(k, len(bank.keyframes))
-    return Hits.of(bank, rank_by_score(scores, width, excluded), k)
+    return Hits.of(bank, Ranking.by_score(scores, width, excluded), k)

@@ -3,141 +3,135 @@
 It uses both cameras' intrinsics and whole rotations, so it respects roll and needs no up axis.
 """
 
-import functools
-from typing import Any
+import math
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from keepsake_ros.bank.bank import Bank
-from keepsake_ros.geometry.distance import host_separation
+from keepsake_ros.compute.device import downloaded, uploaded
 from keepsake_ros.geometry.poses import Floats
-from keepsake_ros.geometry.scale import ROOM_DEPTH, fit_scene_depth
-from keepsake_ros.retrieval.rule import Query, Ranking, block_size, rank_by_score
-from keepsake_ros.retrieval.sampling import unit_cube
-from keepsake_ros.retrieval.surfaces import Surfaces, depth_grids
-from keepsake_ros.settings.memory import MemorySettings
+from keepsake_ros.retrieval.joint import SECOND_LOOK, best_set
+from keepsake_ros.retrieval.neighbours import PER_DEPTH, PER_RADIAN, nearest_keyframes, remoteness
+from keepsake_ros.retrieval.rule import Query, Ranking, Rule, blocks, scene_depth_of, trust_of
+from keepsake_ros.retrieval.sight import Sight
 
-_SAMPLES = 128
-# Up to here, torch's calls cost more than the arithmetic, and NumPy is quicker.
-_FEW_PLANES = 256
-# Sample depths run from scene_depth / _DEPTH_SPREAD to scene_depth * _DEPTH_SPREAD.
-_DEPTH_SPREAD = 2.0
-# How quickly closeness falls, per radian and per scene depth travelled.
-_PER_RADIAN, _PER_DEPTH = 0.5, 1.5
-_RANGE_IN_DEPTHS = 8
-# What seeing the same again from elsewhere is worth, beside seeing something new.
-_SECOND_LOOK = 0.01
+# The keyframes that are examined for each target, unless k asks for more.
+_CANDIDATES = 32
+# A joint query looks from this many of its targets, or from two for each pick if that is more.
+_JOINT_TARGETS, _MOST_JOINT_TARGETS = 16, 64
+# In a joint query, coverage comes first: closeness counts only to this power...
+_JOINT_CLOSENESS_POWER = 0.03
+# ...and a surface that is shown without depth, or from afar, counts for this share.
+_VAGUE_SHARE = 0.3
+# Each generation passes on some error.
+_COST_PER_GENERATION = 0.1
+# So that a dark or outdated keyframe loses even to a trusted one that is much further away.
+_TRUST_POWER = 8
+# Floors, which keep a poor keyframe's score above zero in float32.
+_LEAST_WORTH = 1e-25
 _LEAST_NOVELTY = 1e-4
 
 
-class Frustum:
-    def __init__(self, bank: Bank, settings: MemorySettings) -> None:
-        self._poses, self._device = poses, device = bank.host_poses, bank.poses.device
-        cameras = np.array([keyframe.intrinsics for keyframe in bank.keyframes])
-        grids = depth_grids(bank)
-        depth = settings.scene_depth
-        if (
-            not depth
-            and grids is not None
-            and (known := np.isfinite(grids)).any((1, 2)).mean() > 0.5
-        ):
-            depth = float(np.median(grids[known]))
-        self.scene_depth = depth or fit_scene_depth(bank.poses, bank.features)
-        self._range = settings.max_range or _RANGE_IN_DEPTHS * self.scene_depth
-        # Moving forwards changes a view slowly and inflates the fit. Far points pass through walls.
-        depth = depth or max(self.scene_depth / 2, min(self.scene_depth, ROOM_DEPTH))
-        self._surfaces = None
-        if grids is not None:
-            self._surfaces = Surfaces(grids, bank.poses.new_tensor(poses @ _unprojection(cameras)))
-        normals = _inward_normals(cameras) @ poses[:, :3, :3].swapaxes(1, 2)
-        planes = np.concatenate([normals, -normals @ poses[:, :3, 3:]], axis=2)
-        self._planes = planes.swapaxes(0, 1).reshape(-1, 4)
-        scales = np.array([[depth], [depth], [depth], [1]], np.float32)
-        self._host_samples = _image_samples() * scales
-        self._samples = torch.from_numpy(self._host_samples).to(device)
-        self._newest_view = _unprojection(cameras[-1:])
-        self._block = block_size(len(self._planes) * _SAMPLES, device)
-        self._trust = bank.trust / _SAMPLES
+class Frustum(Rule):
+    chooses_jointly = True
 
     def rank(self, query: Query) -> Ranking:
-        views = self._newest_view if query.intrinsics is None else _unprojection(query.intrinsics)
-        targets, worth = query.poses @ views, self._closeness(query.poses) * self._trust
-        if query.excluded is not None:
-            worth[:, query.excluded] = 0
-        # Depth, and choosing several, take many small steps, so they take more targets at once.
-        size = self._block if query.k == 1 and not self._surfaces else 4 * self._block
+        return self._rank_jointly(query) if query.joint else self._rank_each(query)
+
+    def _rank_each(self, query: Query) -> Ranking:
+        bank, device = self.bank, self.bank.poses.device
+        candidates, apart = self._candidates(query.poses, query)
+        sight = Sight(bank, self.settings, query.poses, query.intrinsics, candidates)
+        worth = self._worth(candidates, apart, query.excluded)
+        worths, rows = uploaded([torch.from_numpy(worth), torch.tensor(candidates)], device)
         parts = []
-        for start in range(0, len(targets), size):
-            block = worth[start : start + size]
-            seen = self._seen(targets[start : start + size], block)
-            if query.k == 1:
-                parts.append(rank_by_score(_on_host(seen.sum(2)) * block, 1))
-            else:
-                parts.append(self._cover(np.asarray(_on_host(seen), np.float32), block, query.k))
-        return Ranking.joined(parts)
+        for block in blocks(range(len(candidates)), sight.numbers_per_target, device):
+            seen = sight.look(block)
+            picks, scores = self._cover(
+                seen.shown, worths[block] * seen.same_place, rows[block], query.k
+            )
+            chosen = torch.zeros_like(seen.same_place).scatter_add_(1, picks, scores.sign())
+            parts.append((rows[block].gather(1, picks), scores, seen.coverage(chosen)))
+        results = downloaded([torch.cat(part) for part in zip(*parts, strict=True)])
+        best_rows, best_scores, coverage = (result.numpy() for result in results)
+        return Ranking(best_rows, best_scores, best_scores > 0, coverage)
 
-    def _closeness(self, poses: Floats) -> Floats:
-        metres, radians = host_separation(poses, self._poses)
-        exponent = radians * -_PER_RADIAN - metres * (_PER_DEPTH / self.scene_depth)
-        # The floor keeps a far keyframe's score above zero in float32.
-        closeness: Floats = np.exp(np.maximum(exponent, -50)) * (metres <= self._range)
-        return closeness
+    def _cover(
+        self, shown: torch.Tensor, worth: torch.Tensor, rows: torch.Tensor, k: int
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """(T,k) picks among the candidates, each scored on what the earlier ones leave unseen.
 
-    def _seen(self, to_world: Floats, worth: Floats) -> Any:
-        """(N,B,S) ones and zeros."""
-        if self._surfaces:
-            targets = torch.from_numpy(to_world).to(self._device)
-            samples = self._surfaces.moved_onto(self._samples, targets, targets.new_tensor(worth))
-            return self._surfaces.seen(samples, targets)
-        # Moved into each target's image in float64, the planes are safe in float32 even in UTM.
-        planes = (self._planes @ to_world).astype(np.float32).reshape(-1, 4)
-        shape = len(to_world), 4, -1, _SAMPLES
-        if len(planes) <= _FEW_PLANES:
-            return (planes @ self._host_samples).reshape(shape).min(1) > 0
-        clearance = torch.mm(torch.from_numpy(planes).to(self._device), self._samples)
-        return clearance.view(shape).amin(1).gt_(0)
+        Once a target is covered, further picks go to the most different viewpoints.
+        """
+        share = shown.mean(2)
+        score, pick = (share * worth).max(1, keepdim=True)
+        picks, scores = [pick], [score]
+        if k > 1:
+            places = self._places(rows)
+            unseen, novelty = torch.ones_like(shown[:, :1]), torch.ones_like(worth)
+            for _ in range(k - 1):
+                worth = worth.scatter(1, pick, 0)
+                unseen *= 1 - shown.take_along_dim(pick[..., None], 1)
+                apart = (places - places.take_along_dim(pick[..., None], 1)).norm(dim=2)
+                novelty = torch.minimum(novelty, 1 + _LEAST_NOVELTY - torch.exp(-apart))
+                fresh = (shown * unseen).mean(2)
+                value = torch.lerp(fresh, share * novelty, SECOND_LOOK) * worth
+                score, pick = value.max(1, keepdim=True)
+                picks.append(pick)
+                scores.append(score)
+        return torch.cat(picks, 1), torch.cat(scores, 1)
 
-    def _cover(self, seen: NDArray[np.float32], worth: Floats, k: int) -> Ranking:
-        """Each pick is scored on what the earlier ones leave unseen."""
-        each = np.arange(len(seen))
-        again, unseen = seen.sum(2).astype(np.float64) * _SECOND_LOOK, np.ones_like(seen[:, 0])
-        novelty, picks = np.ones_like(worth), []
-        for _ in range(k):
-            fresh = (seen @ unseen[:, :, None])[:, :, 0].astype(np.float64)
-            picks.append(rank_by_score((fresh * (1 - _SECOND_LOOK) + again * novelty) * worth, 1))
-            rows = picks[-1].rows[:, 0]
-            worth[each, rows] = 0
-            unseen *= 1 - seen[each, rows]
-            novelty = np.minimum(novelty, 1 + _LEAST_NOVELTY - self._closeness(self._poses[rows]))
-        return Ranking.joined(picks, axis=1)
+    def _places(self, rows: torch.Tensor) -> torch.Tensor:
+        """(T,C,12) points whose distances are about the keyframes' remoteness from each other."""
+        poses = self.bank.poses[rows]
+        turns = poses[..., :3, :3].flatten(2) * (PER_RADIAN / math.sqrt(2))
+        offsets = poses[..., :3, 3] - poses[:, :1, :3, 3]
+        return torch.cat([turns, offsets * (PER_DEPTH / self._scene_depth)], 2).float()
 
+    def _rank_jointly(self, query: Query) -> Ranking:
+        count = min(len(query.poses), max(_JOINT_TARGETS, 2 * query.k), _MOST_JOINT_TARGETS)
+        some = np.linspace(0, len(query.poses) - 1, count).round().astype(np.intp)
+        poses = query.poses[some]
+        rows = self._shared_candidates(poses, query)
+        candidates = np.broadcast_to(rows, (count, len(rows)))
+        sight = Sight(self.bank, self.settings, poses, query.intrinsics[some], candidates)
+        seen = sight.look(slice(None))
+        # The targets are one path, so a keyframe of any one's place may serve them all.
+        on_the_path = seen.same_place.amax(0)[:, None]
+        shown = (torch.lerp(seen.sharp, seen.shown, _VAGUE_SHARE) * on_the_path).numpy(force=True)
+        apart = remoteness(poses, self.bank.host_poses[rows], self._scene_depth)
+        worth = self._worth(candidates, apart * _JOINT_CLOSENESS_POWER, query.excluded)
+        values = (shown * worth[:, :, None]).swapaxes(0, 1).reshape(len(rows), -1)
+        return best_set(values, rows, query.k)
 
-def _on_host(values: Any) -> Any:
-    return values if isinstance(values, np.ndarray) else values.numpy(force=True)
+    def _shared_candidates(self, poses: Floats, query: Query) -> NDArray[np.intp]:
+        """Every target's nearest keyframe, then every target's second nearest, and so on."""
+        candidates, apart = self._candidates(poses, query)
+        if query.excluded is not None:
+            apart = np.where(query.excluded[candidates], np.inf, apart)
+        in_turns = np.take_along_axis(candidates, apart.argsort(1), axis=1).T.ravel()
+        rows, first_turns = np.unique(in_turns, return_index=True)
+        return np.sort(rows[first_turns.argsort()[: max(2 * _CANDIDATES, 2 * query.k)]])
 
+    def _candidates(self, poses: Floats, query: Query) -> tuple[NDArray[np.intp], Floats]:
+        count = max(_CANDIDATES, 2 * query.k)
+        return nearest_keyframes(self.bank, poses, count, self._scene_depth, query.excluded)
 
-def _unprojection(cameras: Floats) -> Floats:
-    """(N,4,4) maps from (u z, v z, z, 1), with u and v from 0 to 1, to the camera's frame."""
-    fx, fy, cx, cy, width, height = cameras.T
-    maps = np.zeros((len(cameras), 4, 4))
-    maps[:, 0, 0], maps[:, 0, 2] = width / fx, -cx / fx
-    maps[:, 1, 1], maps[:, 1, 2] = height / fy, -cy / fy
-    maps[:, 2, 2] = maps[:, 3, 3] = 1
-    return maps
+    def _worth(
+        self, candidates: NDArray[np.intp], apart: Floats, excluded: NDArray[np.bool_] | None
+    ) -> NDArray[np.float32]:
+        """(N,C): what each candidate would score if it saw the whole of its target."""
+        rows, places = np.unique(candidates, return_inverse=True)
+        generations = np.array([self.bank.keyframes[row].generation for row in rows])
+        generations = generations[places].reshape(candidates.shape)
+        later = generations - generations.min(1, keepdims=True)
+        worth = np.exp(-apart) * trust_of(self.bank)[candidates] ** _TRUST_POWER
+        worth = np.maximum(worth / (1 + _COST_PER_GENERATION * later), _LEAST_WORTH)
+        if excluded is not None:
+            worth[excluded[candidates]] = 0
+        return np.asarray(worth, np.float32)
 
-
-def _inward_normals(cameras: Floats) -> Floats:
-    """(N,4,3) normals of the left, right, top and bottom planes, in the camera's frame."""
-    fx, fy, cx, cy, width, height = cameras.T
-    zero = np.zeros(len(cameras))
-    sides = [[fx, zero, cx], [-fx, zero, width - cx], [zero, fy, cy], [zero, -fy, height - cy]]
-    return np.array(sides).transpose(2, 0, 1).copy()
-
-
-@functools.cache
-def _image_samples() -> NDArray[np.float32]:
-    u, v, along = unit_cube(_SAMPLES).numpy()
-    depth = _DEPTH_SPREAD ** (2 * along - 1)
-    return np.array([u * depth, v * depth, depth, np.ones_like(u)], np.float32)
+    @property
+    def _scene_depth(self) -> float:
+        return scene_depth_of(self.bank, self.settings)

@@ -4,7 +4,7 @@ import torch
 
 from keepsake_ros.bank.bank import Bank
 from keepsake_ros.geometry.level_views import LevelViews
-from keepsake_ros.retrieval.rule import Query, Ranking, block_size, rank_by_score
+from keepsake_ros.retrieval.rule import Query, Ranking, Rule, blocks
 from keepsake_ros.retrieval.sampling import disc
 from keepsake_ros.settings.memory import MemorySettings
 
@@ -13,21 +13,21 @@ HALF_ANGLES_DEG = (45.0, 30.0)
 _SAMPLES = 1024
 
 
-class MemCam:
+class MemCam(Rule):
     def __init__(self, bank: Bank, settings: MemorySettings) -> None:
+        super().__init__(bank, settings)
         self._up = settings.up_axis
         self._stored = LevelViews.of(bank.host_poses, self._up, HALF_ANGLES_DEG, bank.poses.device)
         self._columns = disc(_SAMPLES, RADIUS, bank.poses.device)
         self._ceiling = (RADIUS**2 - self._columns.square().sum(0)).sqrt()
         self._floor = -self._ceiling
-        self._block = block_size(len(bank.keyframes) * _SAMPLES, bank.poses.device)
 
     def rank(self, query: Query) -> Ranking:
-        targets = LevelViews.of(query.poses, self._up, HALF_ANGLES_DEG, self._columns.device)
-        starts = range(0, len(query.poses), self._block)
-        blocks = (targets.take((slice(start, start + self._block), None)) for start in starts)
-        overlaps = torch.cat([self._overlap(block) for block in blocks])
-        return rank_by_score(overlaps.numpy(force=True), query.k, query.excluded)
+        device = self._columns.device
+        targets = LevelViews.of(query.poses, self._up, HALF_ANGLES_DEG, device)
+        steps = blocks(range(len(query.poses)), len(self.bank.keyframes) * _SAMPLES, device)
+        overlaps = torch.cat([self._overlap(targets.take((block, None))) for block in steps])
+        return Ranking.by_score(overlaps.numpy(force=True), query.k, query.excluded)
 
     def _overlap(self, targets: LevelViews) -> torch.Tensor:
         midpoints = (targets.positions + self._stored.positions) / 2

@@ -1,0 +1,201 @@
+"""Which keyframes see which parts of a target's view.
+
+A target has no depth of its own, so a wall that no keyframe shows could hide anything. A keyframe
+therefore counts only if something says that it is of the target's own place: with depth, a chain
+of empty space between the two; without, that the two cameras are close for the scene's size.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from keepsake_ros.bank.bank import Bank
+from keepsake_ros.bank.grids import DEPTH_GRID_SHAPE
+from keepsake_ros.compute.device import uploaded
+from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.geometry.projection import MOST_RANGE_RATIO, Cameras, in_view
+from keepsake_ros.geometry.scale import ROOM_DEPTH
+from keepsake_ros.geometry.scenery import Scenery
+from keepsake_ros.retrieval.rule import scene_depth_of, trust_of
+from keepsake_ros.retrieval.sampling import unit_cube
+from keepsake_ros.settings.memory import MemorySettings
+
+# With depth, a target is sampled on a grid of rays. Without, at points around the scene's depth.
+_RAYS = (8, 12)
+_POINTS = 128
+_DEPTH_SPREAD = 2.0
+# Surfaces within this share of the nearest are the same one. Generated depth is 5% off either way.
+_SAME_SURFACE = 0.15
+# A gap in a keyframe's depth is taken to hide behind a surface at under half the depth around it.
+_GAP_HIDDEN = 0.5
+
+# Distances between cameras, in depths of what the keyframe shows. Within the first there is hardly
+# room for a wall. The second is for the nearest keyframe, when no other evidence ties any.
+_BESIDE = 0.2
+_NEARBY = 0.8
+# Without depth, a keyframe counts within this many scene depths if it sees the whole target, and
+# within less the less it sees.
+_REACH = 1.5
+# With depth, walls decide, and keyframes count within this many scene depths.
+_RANGE = 8.0
+_LINKS_IN_A_CHAIN = 3
+# Two keyframes are of one place if they both see this many of the target's rays.
+_LEAST_SHARED_RAYS = 3
+
+
+class Seen(NamedTuple):
+    """Ones and zeros for T targets, their C candidate keyframes, and S samples of each view."""
+
+    # (T,C,S): the keyframe's image shows the sample...
+    shown: torch.Tensor
+    # ...with depth there if it has any depth...
+    measured: torch.Tensor
+    # ...and from near enough to have its detail.
+    sharp: torch.Tensor
+    # (T,C): the keyframe is of the target's place.
+    same_place: torch.Tensor
+
+    def coverage(self, chosen: torch.Tensor) -> torch.Tensor:
+        """(T,): the share of each target that its (T,C) chosen keyframes see together."""
+        chosen = (chosen * self.same_place)[:, None]
+        shown, measured, sharp = ((chosen @ flags).sign_()[:, 0].sum(1) for flags in self[:3])
+        # Where depth sensors saw nothing, a surface can be neither confirmed nor missed.
+        return sharp / (self.shown.shape[2] - (shown - measured)).clamp(min=1)
+
+
+class _Keyframes(NamedTuple):
+    """What is prepared for the U keyframes near a query."""
+
+    rows: NDArray[np.intp]
+    cameras: Cameras
+    # None if none of them has depth.
+    scenery: Scenery | None
+    # (U,3): whether each has depth, its typical depth, and whether it is fully trusted.
+    facts: torch.Tensor
+
+
+class Sight:
+    """N targets, each with the rows of its (N,C) candidate keyframes."""
+
+    def __init__(
+        self,
+        bank: Bank,
+        settings: MemorySettings,
+        poses: Floats,
+        intrinsics: Floats,
+        candidates: NDArray[np.intp],
+    ) -> None:
+        self._settings, self._scene_depth = settings, scene_depth_of(bank, settings)
+        device, rows = bank.poses.device, np.unique(candidates)
+        prepared = bank.rules.get("nearby keyframes")
+        if prepared is None or not np.array_equal(prepared.rows, rows):
+            prepared = bank.rules["nearby keyframes"] = _prepare(bank, rows, self._scene_depth)
+        self._keyframes: _Keyframes = prepared
+        origin = bank.host_poses[rows[0], :3, 3]
+        self._targets = Cameras.of(poses, intrinsics, origin, device, torch.float64)
+        (self._rows,) = uploaded([torch.from_numpy(np.searchsorted(rows, candidates))], device)
+        self.numbers_per_target = candidates.shape[1] * _POINTS
+
+    def look(self, block: slice) -> Seen:
+        """For some of the targets."""
+        rows, targets = self._rows[block], self._targets.take((block, None))
+        keyframes = self._keyframes.cameras.take(rows)
+        metres = (targets.positions - keyframes.positions).norm(dim=(2, 3)).float()
+        if self._keyframes.scenery is None:
+            return self._look_without_depth(targets.maps_to(keyframes), metres)
+        return self._look_with_depth(self._keyframes.scenery, rows, targets, keyframes, metres)
+
+    def _look_without_depth(self, to_keyframes: torch.Tensor, metres: torch.Tensor) -> Seen:
+        depth = self._scene_depth
+        if not self._settings.scene_depth:
+            # Moving forwards changes a view slowly, which inflates a fitted depth.
+            depth = max(depth / 2, min(depth, ROOM_DEPTH))
+        shown = in_view(to_keyframes, _points_in_view(metres.device), depth)
+        return Seen(shown, shown, shown, self._within_reach(metres, shown))
+
+    def _within_reach(self, metres: torch.Tensor, shown: torch.Tensor) -> torch.Tensor:
+        reach = self._settings.max_range or _REACH * self._scene_depth * shown.mean(2).pow(0.25)
+        return (metres <= reach).float()
+
+    def _look_with_depth(
+        self,
+        scenery: Scenery,
+        rows: torch.Tensor,
+        targets: Cameras,
+        keyframes: Cameras,
+        metres: torch.Tensor,
+    ) -> Seen:
+        has_depth, typical_depth, trusted = self._keyframes.facts[rows].unbind(2)
+        to_keyframes, to_targets = targets.maps_to(keyframes), keyframes.maps_to(targets)
+        met = scenery.trace(rows, to_keyframes, scenery.first_guess(rows, to_targets, _RAYS))
+
+        # A passer-by in an outdated keyframe must not hide what a trusted one shows.
+        front = (met.nearness * met.measured).mul_(trusted[..., None]).amax(1, keepdim=True)
+        # What a keyframe without depth shows may be at any distance, so nothing hides it.
+        least_share = met.measured * (1 - _SAME_SURFACE - _GAP_HIDDEN) + _GAP_HIDDEN
+        least_nearness = least_share.mul_(has_depth[..., None]).mul_(front)
+        shown = met.nearness.ge_(least_nearness).mul_(met.facing)
+        surfaces = shown * met.measured
+        measured = torch.lerp(shown, surfaces, has_depth[..., None])
+        sharp = met.depth_ratio.le_(MOST_RANGE_RATIO).mul_(measured)
+
+        # Each keyframe's image points for the target's camera, and then for the keyframes' own.
+        others = to_keyframes[..., :3] @ to_targets[:, None, :, :, 3].mT + to_keyframes[..., 3:]
+        depth_shares = scenery.depth_shares(rows, torch.cat([to_keyframes[..., 3:], others], 3))
+        linked = _linked(depth_shares, metres, typical_depth, surfaces)
+        linked *= metres <= (self._settings.max_range or _RANGE * self._scene_depth)
+        same_place = torch.lerp(self._within_reach(metres, shown), linked, has_depth)
+        return Seen(shown, measured, sharp, same_place)
+
+
+def _linked(
+    depth_shares: torch.Tensor, metres: torch.Tensor, depths: torch.Tensor, surfaces: torch.Tensor
+) -> torch.Tensor:
+    """(T,C): the keyframes that a chain of evidence ties to each target's place.
+
+    A chain starts at a keyframe that is beside the target or saw its position to be empty. It goes
+    on to keyframes of which one saw the other's position to be empty, or which saw the same surface.
+    """
+    of_target, of_keyframes = depth_shares[:, :, 0], depth_shares[:, :, 1:]
+    behind_a_surface = of_target > 1 + _SAME_SURFACE
+    metres = metres.masked_fill(behind_a_surface, torch.inf)
+    starts = (of_target < 1) | (metres <= _BESIDE * depths)
+    nearest = (metres == metres.amin(1, keepdim=True)) & (metres <= _NEARBY * depths)
+    linked = torch.where(starts.any(1, keepdim=True), starts, nearest).float()[:, None]
+
+    links = of_keyframes.lt_(1 - _SAME_SURFACE / 2)
+    links = links + links.mT + (surfaces @ surfaces.mT).ge_(_LEAST_SHARED_RAYS)
+    for _ in range(_LINKS_IN_A_CHAIN):
+        linked = torch.baddbmm(linked, linked, links)
+    return linked[:, 0].sign()
+
+
+def _prepare(bank: Bank, rows: NDArray[np.intp], scene_depth: float) -> _Keyframes:
+    device, poses = bank.poses.device, bank.host_poses[rows]
+    keyframes = [bank.keyframes[row] for row in rows]
+    intrinsics = np.array([keyframe.intrinsics for keyframe in keyframes])
+    cameras = Cameras.of(poses, intrinsics, poses[0, :3, 3], device, torch.float64)
+    if all(keyframe.depth_grid is None for keyframe in keyframes):
+        return _Keyframes(rows, cameras, None, torch.empty(0, device="cpu"))
+
+    unknown = np.full(DEPTH_GRID_SHAPE, np.nan, np.float32)
+    grids = (unknown if each.depth_grid is None else each.depth_grid for each in keyframes)
+    nearness = np.nan_to_num(1 / np.stack([grid[1::2, 1::2] for grid in grids]), posinf=0)
+    known, total = np.count_nonzero(nearness, axis=(1, 2)), nearness.sum((1, 2))
+    typical_depth = np.divide(known, total, out=np.full(len(rows), scene_depth), where=known > 0)
+    trust = trust_of(bank)
+    facts = np.stack([known > 0, typical_depth, trust[rows] == trust.max()], 1).astype(np.float32)
+    on_device, facts_on_device = uploaded([*map(torch.from_numpy, (nearness, facts))], device)
+    scenery = Scenery(on_device, on_device.sign(), scene_depth)
+    return _Keyframes(rows, cameras, scenery, facts_on_device)
+
+
+@functools.cache
+def _points_in_view(device: torch.device) -> torch.Tensor:
+    """(3,S) image points, evenly spread over the image and over depths around 1."""
+    u, v, along = unit_cube(_POINTS)
+    depth = _DEPTH_SPREAD ** (2 * along - 1)
+    return torch.stack([u * depth, v * depth, depth]).to(device, torch.float32)
