@@ -62,7 +62,7 @@ class Cameras(NamedTuple):
         return Cameras(self.to_world[index], self.to_image[index])
 
     def maps_to(self, others: "Cameras") -> torch.Tensor:
-        """(...,3,4) float32 maps from these cameras' image points to the others'. Both broadcast."""
+        """(...,3,4) float32 maps from these cameras' image points to the others', broadcast."""
         maps = others.to_image[..., :3] @ self.to_world
         maps[..., 3] += others.to_image[..., 3]
         return maps.float()

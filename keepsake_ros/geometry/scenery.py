@@ -66,7 +66,9 @@ class Scenery:
             nearness = torch.maximum(nearness, grids.repeated(coarse, *size))
         return grids.filled(nearness, self._default_nearness)
 
-    def trace(self, rows: torch.Tensor, from_targets: torch.Tensor, guess: torch.Tensor) -> Meetings:
+    def trace(
+        self, rows: torch.Tensor, from_targets: torch.Tensor, guess: torch.Tensor
+    ) -> Meetings:
         """Follows the ray of each cell of an (N,H,W) guess at the targets' nearness."""
         eyes = from_targets[..., 3:]
         directions = from_targets[..., :3] @ cell_rays(*guess.shape[1:], guess.device)

@@ -108,7 +108,9 @@ class Painter:
         slack = torch.lerp(front * _SETBACK_PER_TRUST_STEP**-0.5, front, measured)
         usable = weighted.ge_(slack.mul_(1 - _SAME_SURFACE)).mul_(facing)
         guessed_shift = shift * (1 - measured)
-        cost = shift.add_(guessed_shift, alpha=_COST_OF_GUESSING).add_(self._cost - self._trust.log())
+        cost = shift.add_(guessed_shift, alpha=_COST_OF_GUESSING).add_(
+            self._cost - self._trust.log()
+        )
         usable.mul_(guessed_shift.le_(self._guess_within))
         best = _first_lowest(cost.add_(1 - usable, alpha=_UNUSABLE))
         index = best.long()

@@ -157,7 +157,7 @@ def _linked(
     """(T,C): the keyframes that a chain of evidence ties to each target's place.
 
     A chain starts at a keyframe that is beside the target or saw its position to be empty. It goes
-    on to keyframes of which one saw the other's position to be empty, or which saw the same surface.
+    on to keyframes of which one saw the other's position to be empty, or that share a surface.
     """
     of_target, of_keyframes = depth_shares[:, :, 0], depth_shares[:, :, 1:]
     behind_a_surface = of_target > 1 + _SAME_SURFACE

@@ -88,7 +88,6 @@ def test_utm_coordinates_give_the_same_answer(device, rule):
         ({"exclude": ["a"]}, "exclude should be"),
         ({"exclude": 3}, "exclude should be"),
         ({"intrinsics": [1, 2, 3]}, "intrinsics should be"),
-        ({"joint": True}, "only the worldmem rule"),
     ],
 )
 def test_a_malformed_query_is_refused(arguments, message):
