@@ -36,7 +36,11 @@ def checked_block_size(given: object, count: int, entry_counts: Iterable[int]) -
     if given is None:
         for entries in entry_counts:
             for size in _USUAL_SIZES:
-                if entries != count and count % size <= 1 and len(blocks_of(count, size)) == entries:
+                if (
+                    entries != count
+                    and count % size <= 1
+                    and len(blocks_of(count, size)) == entries
+                ):
                     return size
         return 1
     most = MAX_FRAMES_PER_UPDATE

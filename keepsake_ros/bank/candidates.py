@@ -24,7 +24,13 @@ from keepsake_ros.geometry.poses import Floats
 class Candidates:
     """A block is judged by its last frame. Nothing is copied until a candidate is admitted."""
 
-    def __init__(self, frames: Frames, first_id: int, sharpness: ArrayLike | None, colour_grids: ArrayLike | None) -> None:
+    def __init__(
+        self,
+        frames: Frames,
+        first_id: int,
+        sharpness: ArrayLike | None,
+        colour_grids: ArrayLike | None,
+    ) -> None:
         count = len(frames.poses)
         self._frames = frames
         self._blocks = blocks_of(count, frames.block_size)

@@ -52,7 +52,11 @@ def with_grids(keyframes: Sequence[Keyframe]) -> list[Keyframe]:
     depth_grids = depth_grids_of([keyframe.tensors.get(DEPTH) for keyframe in keyframes])
     colour_grids = colour_grids_of([keyframe.image for keyframe in keyframes])
     return [
-        replace(keyframe, depth_grid=depth_grid, colour_grid=keyframe.colour_grid if colour_grid is None else colour_grid)
+        replace(
+            keyframe,
+            depth_grid=depth_grid,
+            colour_grid=keyframe.colour_grid if colour_grid is None else colour_grid,
+        )
         for keyframe, depth_grid, colour_grid in zip(
             keyframes, depth_grids, colour_grids, strict=True
         )

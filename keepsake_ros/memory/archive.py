@@ -1,4 +1,4 @@
-"""A snapshot's container: an uncompressed ZIP of a JSON manifest and raw arrays, each with a CRC."""
+"""A snapshot's file: an uncompressed ZIP of a JSON manifest and raw arrays, each with a CRC."""
 
 import json
 import zipfile
@@ -40,7 +40,7 @@ class ArchiveWriter:
 
 
 class ArchiveReader:
-    """Nothing is compressed, and each array is read once, so a file cannot claim more than it has."""
+    """Nothing is compressed and each array is read once, so no more is allocated than the file."""
 
     def __init__(self, archive: zipfile.ZipFile, manifest: Entry) -> None:
         self._archive = archive

@@ -55,7 +55,9 @@ class BankUpdater:
         columns = bank.columns.joined(new)
         (new_poses,) = uploaded([torch.from_numpy(new.poses)], bank.poses.device)
         pool = self._pool(bank, columns, torch.cat([bank.poses, new_poses]), features)
-        return self._chosen(bank, columns, pool._replace(sharpness=candidates.sharpness), candidates)
+        return self._chosen(
+            bank, columns, pool._replace(sharpness=candidates.sharpness), candidates
+        )
 
     def trimmed(self, bank: Bank) -> tuple[Bank, Why]:
         """The bank within the budgets, and with the policy's state. It may be the same bank."""

@@ -38,7 +38,9 @@ class Trajectory(NamedTuple):
         times = as_integers(stamps, "stamps (ns)")
         path = checked_poses(as_floats(poses, "poses"), MAX_PATH_POSES)
         if len(times) != len(path) or (times[1:] <= times[:-1]).any():
-            raise InputError("a corrected trajectory needs a stamp for each pose, and they must rise")
+            raise InputError(
+                "a corrected trajectory needs a stamp for each pose, and they must rise"
+            )
         camera = None if mount is None else checked_poses(as_floats(mount, "mount"), 1)[0]
         return cls(times, path, camera)
 
@@ -84,7 +86,9 @@ class Correction:
         moves[self._anchors] = self._moves
         keyframes = [
             keyframe.moved(move) if follows else keyframe
-            for keyframe, move, follows in zip(bank.keyframes, moves, self._of_its_time, strict=True)
+            for keyframe, move, follows in zip(
+                bank.keyframes, moves, self._of_its_time, strict=True
+            )
         ]
         device = bank.poses.device
         moved = bank.with_keyframes(keyframes, device)

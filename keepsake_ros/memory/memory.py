@@ -156,7 +156,9 @@ class Memory(MemoryReader):
             elif features is not None:
                 given = as_tensor(features, "features")
                 features = per_block(given, len(frames.poses), frames.block_size)
-            unit = None if features is None else unit_features(features, len(candidates), self.device)
+            unit = (
+                None if features is None else unit_features(features, len(candidates), self.device)
+            )
             bank, why = self._updater.with_frames(bank, candidates, unit)
             return self._commit(bank, why, candidates.columns.ids.tolist())
 
@@ -259,10 +261,9 @@ class Memory(MemoryReader):
 
     def discard(self) -> None:
         """Frees the keyframes, as at the end of a branch. It then finds and takes nothing."""
-        with self._lock:
-            self._is_discarded = True
-            self._parent = None
-            self.bank = Bank.empty(self.device)
+        self._is_discarded = True
+        self._parent = None
+        self.bank = Bank.empty(self.device)
 
     def __enter__(self) -> "Memory":
         return self
@@ -353,9 +354,12 @@ class Memory(MemoryReader):
     def _turn(self) -> Iterator[None]:
         """Every change happens inside this."""
         with self._lock, full_precision(self.device):
-            if self._is_discarded:
-                raise InputError("this branch has been discarded")
+            self._refuse_if_discarded()
             yield
+
+    def _refuse_if_discarded(self) -> None:
+        if self._is_discarded:
+            raise InputError("this branch has been discarded")
 
     def _commit(self, bank: Bank, why: Why = nothing_evicted, ids: Sequence[int] = ()) -> Change:
         old = self.bank
@@ -366,6 +370,8 @@ class Memory(MemoryReader):
     def _show(self, bank: Bank) -> None:
         """To queries, which on a GPU run on another stream."""
         finish_work(self.device)
+        # Discarding does not wait for a running update.
+        self._refuse_if_discarded()
         self.bank = bank
 
 

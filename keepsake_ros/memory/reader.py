@@ -22,7 +22,7 @@ from keepsake_ros.settings.memory import MemorySettings
 
 
 class MemoryReader(ABC):
-    """The half of `Memory` that needs no lock: each call takes the bank once, and sees only that."""
+    """The half of `Memory` that needs no lock: each call reads one version of the bank."""
 
     settings: MemorySettings
     conventions: Conventions

@@ -143,7 +143,7 @@ class Policy(ABC):
         return {}
 
     def state_from(self, arrays: Mapping[str, torch.Tensor], device: torch.device) -> Any:
-        """The reverse of `arrays_of`, from tensors on any device. It raises if they are unusable."""
+        """The reverse of `arrays_of`, from tensors on the host. It raises if they are unusable."""
         return None
 
 

@@ -51,4 +51,6 @@ def _checked_selection(policy: Policy, pool: Pool) -> Selection:
     trust = np.asarray(selection.trust, np.float64)
     usable = trust.shape in ((), rows.shape) and ((trust > 0) & (trust < np.inf)).all()
     require(usable, "give a trust above 0, for all rows or for each")
-    return selection._replace(rows=rows.tolist(), trust=trust[order] if trust.ndim else float(trust))
+    return selection._replace(
+        rows=rows.tolist(), trust=trust[order] if trust.ndim else float(trust)
+    )

@@ -44,7 +44,9 @@ def load_class(path: str, base: type) -> Any:
             "with the module installed, on PYTHONPATH or in this folder"
         ) from error
     if not (isinstance(found, type) and base in found.__mro__):
-        raise InputError(f"the {what} {path!r} should be a subclass of keepsake_ros.{base.__name__}")
+        raise InputError(
+            f"the {what} {path!r} should be a subclass of keepsake_ros.{base.__name__}"
+        )
     if inspect.isabstract(found):
         missing = ", ".join(sorted(vars(found)["__abstractmethods__"]))
         raise InputError(f"the {what} {path!r} should define: {missing}")

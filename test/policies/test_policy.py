@@ -13,7 +13,7 @@ from keepsake_ros.policies.keepsake import Keepsake
 
 
 def priorities(poses, features, settings, device="cpu"):
-    unit = None if features is None else unit_features(features, len(poses), device)
+    unit = None if features is None else unit_features(features, len(poses), torch.device(device))
     pool = Pool(list(range(len(poses))), torch.from_numpy(poses).to(device), unit, settings.budget)
     policy = Keepsake(settings)
     return policy.priorities(policy.affinity(pool))
