@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keepsake_ros.evaluation.plan import Plan
-from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.evaluation.scores.stretches import Stretches, mean_of
+from keepsake_ros.measures.intervals import Sample
 
-QUALITY = (
+WITH_INTERVALS = (
+    "holes",
+    "context_holes",
     "revisit_error",
     "excess_revisit_error",
     "retention_gap",
@@ -17,11 +20,26 @@ QUALITY = (
     "view_mismatch",
     "memory_corruption",
     "found_share",
+    "render_psnr",
+    "render_share",
 )
-VALUES = ("revisit_error_p95", "stored_items", "stored_bytes", "update_ms", "query_ms")
-# A budget is enough when it leaves this share of the error of remembering the best single view.
-ENOUGH = 0.25
-_RESAMPLES = 10_000
+WITHOUT_INTERVALS = ("revisit_error_p95", "stored_items", "stored_bytes", "update_ms", "query_ms")
+_ABOUT_A_RECORDING = (
+    "frames_read",
+    "frames_judged",
+    "frames_offered",
+    "frames_with_depth",
+    "updates",
+    "revisits",
+    "least_holes",
+    "dropped",
+    "notes",
+)
+# A budget is enough if it misses at most this share of the surfaces that all offered frames see...
+_ENOUGH_HOLES = 0.1
+# ...or, without depth, if it leaves at most this share of the error of the best single view.
+_ENOUGH_ERROR = 0.25
+_ROUNDING = 1e-6
 
 
 class Cell(NamedTuple):
@@ -30,93 +48,123 @@ class Cell(NamedTuple):
     rule: str
 
 
+class _Run(NamedTuple):
+    """One cell on one recording."""
+
+    recording: str
+    cell: Cell
+    stretches: dict[str, Stretches]
+    values: dict[str, Any]
+
+
 def summarise(plan: Plan, sweeps: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    runs = []
-    series: dict[tuple[Cell, str], list[list[float]]] = {}
-    for name, sweep in sweeps.items():
-        for cell, segments, values in _cells(sweep):
-            means = {
-                key: float(np.mean(segments[key])) if key in segments else None for key in QUALITY
-            }
-            runs.append({"recording": name, **cell._asdict(), **means, **values})
-            for key, parts in segments.items():
-                series.setdefault((cell, key), []).append(parts)
-
-    # One recording gives nothing to resample but its own stretches.
-    by_recording = len(sweeps) > 1
-    units = {
-        key: np.array([np.mean(parts) for parts in each] if by_recording else each[0])
-        for key, each in series.items()
-    }
+    """The `runs`, `summary`, `recordings` and `advice` of the results, from sweeps by name."""
+    runs = [run for name, sweep in sweeps.items() for run in _runs(name, sweep)]
+    cells = [Cell(*each) for each in itertools.product(plan.policies, plan.budgets, plan.rules)]
+    runs_of = {cell: [run for run in runs if run.cell == cell] for cell in cells}
+    samples = {cell: _samples(runs_of[cell]) for cell in cells}
     reference = "keepsake" if "keepsake" in plan.policies else plan.policies[0]
-    summary = []
-    for cell in itertools.starmap(Cell, itertools.product(plan.policies, plan.budgets, plan.rules)):
-        row: dict[str, Any] = cell._asdict() | dict.fromkeys(QUALITY)
-        for key in (key for key in QUALITY if (cell, key) in units):
-            difference = units[cell, key] - units[cell._replace(policy=reference), key]
-            row[key] = bootstrap(units[cell, key]) | {"minus_reference": bootstrap(difference)}
-        own = [run for run in runs if Cell(run["policy"], run["budget"], run["rule"]) == cell]
-        for key in VALUES:
-            known = [run[key] for run in own if run[key] is not None]
-            row[key] = float(np.mean(known)) if known else None
-        summary.append(row)
-
-    one_view = float(np.mean([np.mean(sweep["one_view"]) for sweep in sweeps.values()]))
+    summary = [
+        cell._asdict()
+        | _intervals(samples[cell], samples[cell._replace(policy=reference)])
+        | {key: _mean([run.values[key] for run in runs_of[cell]]) for key in WITHOUT_INTERVALS}
+        for cell in cells
+    ]
     return {
         "recordings": [_about(name, sweep) for name, sweep in sweeps.items()],
-        "runs": runs,
+        "runs": [_row(run) for run in runs],
         "summary": summary,
         "reference": reference,
-        "intervals_over": "recordings" if by_recording else "stretches of the recording",
-        "advice": _advice(plan, units, one_view, max(s["frames_offered"] for s in sweeps.values())),
+        "intervals_over": "recordings" if len(sweeps) > 1 else "stretches of the recording",
+        "advice": _advice(plan, samples, list(sweeps.values())),
     }
 
 
-def bootstrap(values: Floats) -> dict[str, float]:
-    """A 95% percentile interval of the mean. The fixed seed pairs it across policies."""
-    picks = np.random.default_rng(0).integers(len(values), size=(_RESAMPLES, len(values)))
-    low, high = np.percentile(values[picks].mean(1), (2.5, 97.5))
-    return {"mean": float(values.mean()), "low": float(low), "high": float(high)}
-
-
-def _cells(sweep: dict[str, Any]) -> Iterator[tuple[Cell, dict[str, list[float]], dict[str, Any]]]:
+def _runs(name: str, sweep: dict[str, Any]) -> Iterator[_Run]:
     for trial in sweep["trials"]:
-        excess = np.subtract(trial["series"]["revisit_error"], sweep["offline"][trial["budget"]])
-        for rule, queries in trial["rules"].items():
-            segments = (
-                trial["series"] | queries["series"] | {"excess_revisit_error": excess.tolist()}
+        errors, frames = trial["stretches"]["revisit_error"]
+        offline_errors, _ = sweep["offline"][str(trial["budget"])]
+        excess = [np.subtract(errors, offline_errors).tolist(), frames]
+        for rule, of_rule in trial["rules"].items():
+            yield _Run(
+                name,
+                Cell(trial["policy"], trial["budget"], rule),
+                trial["stretches"] | of_rule["stretches"] | {"excess_revisit_error": excess},
+                trial["values"] | of_rule["values"] | {"retained": trial["retained"]},
             )
-            values = dict.fromkeys(VALUES) | trial["values"] | queries["values"]
-            cell = Cell(trial["policy"], trial["budget"], rule)
-            yield cell, segments, values | {"retained": trial["retained"]}
+
+
+def _row(run: _Run) -> dict[str, Any]:
+    means = {key: mean_of(run.stretches.get(key)) for key in WITH_INTERVALS}
+    return {"recording": run.recording, **run.cell._asdict(), **means, **run.values}
+
+
+def _samples(runs: list[_Run]) -> dict[str, Sample]:
+    """Of each measure that was taken. One recording has nothing to resample but its stretches."""
+    samples = {}
+    for key in WITH_INTERVALS:
+        means = np.array([mean_of(run.stretches.get(key)) for run in runs], float)
+        was_taken = ~np.isnan(means)
+        if not was_taken.any():
+            continue
+        if len(runs) == 1:
+            samples[key] = Sample(*np.array(runs[0].stretches[key]))
+        else:
+            samples[key] = Sample(np.nan_to_num(means), was_taken.astype(float))
+    return samples
+
+
+def _intervals(samples: dict[str, Sample], reference: dict[str, Sample]) -> dict[str, Any]:
+    intervals: dict[str, Any] = dict.fromkeys(WITH_INTERVALS)
+    for key, sample in samples.items():
+        difference = sample.minus(reference[key]) if key in reference else None
+        intervals[key] = {**sample.interval(), "minus_reference": difference}
+    return intervals
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
 
 
 def _about(name: str, sweep: dict[str, Any]) -> dict[str, Any]:
-    counts = ("frames_read", "frames_judged", "frames_offered", "updates", "dropped", "notes")
-    offline = {str(budget): float(np.mean(parts)) for budget, parts in sweep["offline"].items()}
-    return {"name": name, **{key: sweep[key] for key in counts}, "offline_revisit_error": offline}
+    offline = {budget: mean_of(errors) for budget, errors in sweep["offline"].items()}
+    counts = {key: sweep[key] for key in _ABOUT_A_RECORDING}
+    return {"name": name, **counts, "offline_revisit_error": offline}
 
 
 def _advice(
-    plan: Plan, units: dict[tuple[Cell, str], Floats], one_view: float, offered: int
+    plan: Plan, samples: dict[Cell, dict[str, Sample]], sweeps: list[dict[str, Any]]
 ) -> dict[str, Any] | None:
     """The best bounded policy at the smallest budget that is enough, or else at the largest."""
-    policies = [policy for policy in plan.policies if policy != "unbounded"]
+    policies = list(filter(plan.is_bounded, plan.policies))
     # A budget that never fills evicts nothing, and so compares nothing.
+    offered = max(sweep["frames_offered"] for sweep in sweeps)
     budgets = [budget for budget in plan.budgets if budget < offered]
     if not policies or not budgets:
         return None
+
+    one_view_error = float(np.mean([sweep["one_view_error"] for sweep in sweeps]))
+    least_holes = _mean([sweep["least_holes"] for sweep in sweeps])
+    if least_holes is None:
+        measure, enough = "revisit_error", max(_ENOUGH_ERROR * one_view_error, _ROUNDING)
+    else:
+        measure, enough = "holes", least_holes + _ENOUGH_HOLES * (1 - least_holes)
     for budget in budgets:
-        errors = {p: units[Cell(p, budget, plan.rules[0]), "revisit_error"] for p in policies}
-        best, *others = sorted(policies, key=lambda policy: errors[policy].mean())
-        if enough := bool(errors[best].mean() <= max(ENOUGH * one_view, 1e-6)):
+        scores = {p: samples[Cell(p, budget, plan.rules[0])][measure] for p in policies}
+        best, *others = sorted(policies, key=lambda policy: scores[policy].mean)
+        if scores[best].mean <= enough:
             break
+    chosen = samples[Cell(best, budget, plan.rules[0])]
     return {
         "policy": best,
         "budget": budget,
-        "revisit_error": float(errors[best].mean()),
-        "one_view_error": one_view,
-        "enough": enough,
+        "by": measure,
+        "holes": chosen["holes"].mean if "holes" in chosen else None,
+        "least_holes": least_holes,
+        "revisit_error": chosen["revisit_error"].mean,
+        "one_view_error": one_view_error,
+        "enough": scores[best].mean <= enough,
         "larger_budgets_never_fill": budgets != plan.budgets,
-        "not_clearly_worse": [p for p in others if bootstrap(errors[p] - errors[best])["low"] <= 0],
+        "not_clearly_worse": [p for p in others if scores[p].minus(scores[best])["low"] <= 0],
     }

@@ -1,153 +1,163 @@
 """Every policy, budget and rule on one recording. Whatever is finished is read from the cache."""
 
-import base64
-import functools
 import itertools
-from dataclasses import replace
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from tqdm import tqdm
 
 from keepsake_ros.compute.device import usable_cores
 from keepsake_ros.encoder.encoder import uses_extremes
 from keepsake_ros.errors import InputError
-from keepsake_ros.evaluation.cache import cached_json, code_key, files_key, key_of
+from keepsake_ros.evaluation.cache import ALL_CODE, cached_json, code_key, files_key, key_of
+from keepsake_ros.evaluation.details import details_of
 from keepsake_ros.evaluation.features import CachedFeatures, GivenFeatures
-from keepsake_ros.evaluation.judge import (
+from keepsake_ros.evaluation.plan import Plan
+from keepsake_ros.evaluation.scores.coverage import holes_of
+from keepsake_ros.evaluation.scores.judge import (
     AppearanceJudge,
     Judge,
     PoseJudge,
     offline_choices,
     revisit_errors,
 )
-from keepsake_ros.evaluation.plan import Plan
+from keepsake_ros.evaluation.scores.revisit_queries import Question, find_questions
+from keepsake_ros.evaluation.scores.stretches import in_stretches, mean_of
 from keepsake_ros.evaluation.track import Track, extract
-from keepsake_ros.evaluation.trial import best_earlier, run_trial, segment_means
-from keepsake_ros.intake.messages import SECOND
-from keepsake_ros.pictures.sheets import evenly
-from keepsake_ros.settings.camera import CameraSettings
+from keepsake_ros.evaluation.trial import run_trial
+from keepsake_ros.settings.combined import ReplaySettings
 from keepsake_ros.settings.memory import MemorySettings
-from keepsake_ros.sources import open_recording
+from keepsake_ros.settings.own_code import is_import_path
+from keepsake_ros.sources import Recording, open_recording
 
-MOST_ON_A_SHEET = 128
-_POSE_SETTINGS = {"camera_axes", "pose_timeout", "max_pose_gap"}
-
-Features = CachedFeatures | GivenFeatures
+# A trial stores no pixels, so it cannot apply a limit on megabytes.
+_NO_LIMIT_MB = 1e7
+_SWEPT_SETTINGS = {"policy", "budget", "rule"}
 
 
 def sweep(path: Path, plan: Plan, *, detailed: bool) -> dict[str, Any]:
     """Plain data, which a cluster can send back. `detailed` adds what the report draws."""
     torch.set_num_threads(plan.settings.threads or usable_cores())
-    track, policy_features, judge_features = _prepare(path, plan)
-    # One thread gives the same sums on any machine, and suits these small operations.
+    work = _Sweep(path, plan)
+    # One thread gives the same sums on any machine, and suits the trials' small operations.
     torch.set_num_threads(1)
-    frames = len(track.stamps)
-
-    @functools.cache
-    def features(extremes: bool) -> torch.Tensor | None:
-        return policy_features.load(frames, extremes) if policy_features else None
-
-    judge: Judge = (
-        AppearanceJudge(judge_features.load(frames, extremes=False))
-        if judge_features
-        else PoseJudge(track.poses)
-    )
-    judged = key_of(track.folder.name, judge_features and judge_features.key, code_key("**/*.py"))
-    earlier = functools.cache(lambda: best_earlier(track, judge))
-
-    def cached(compute: Any, *parts: object) -> Any:
-        return cached_json(plan.cache / "trials" / f"{key_of(judged, *parts)}.json", compute)
-
-    def trial(policy: str, budget: int) -> dict[str, Any]:
-        values = plan.settings.values(MemorySettings.fields)
-        # No pixels are stored here, and the budget means nothing to the unbounded policy.
-        values |= {"policy": policy, "budget": 1 if policy == "unbounded" else budget}
-        settings = MemorySettings.parse(values | {"budget_mb": 1e7})
-        result = cached(
-            lambda: run_trial(
-                track, features(uses_extremes(settings)), judge, earlier(), settings, plan.rules
-            ),
-            policy_features and policy_features.key,
-            settings,
-            plan.rules,
-        )
-        return {"policy": policy, "budget": budget, **result}
-
-    def offline() -> list[list[float]]:
-        choices = offline_choices(judge, [1, *plan.budgets])
-        return [segment_means(revisit_errors(judge, rows)) for rows in choices]
-
     grid = list(itertools.product(plan.policies, plan.budgets))
-    trials = [trial(*cell) for cell in tqdm(grid, unit="trial", disable=None, leave=False)]
-    one_view, *by_budget = cached(offline, "offline", plan.budgets)
+    trials = [work.trial(*cell) for cell in tqdm(grid, unit="trial", disable=None, leave=False)]
+    track = work.track
     return {
         **track.account._asdict(),
-        "frames_judged": frames,
+        "frames_judged": len(track),
         "frames_offered": len(track.offered),
+        # The account counts only those that passed the gate.
+        "frames_with_depth": int(track.has_depth.sum()),
         "updates": len(track.chunk_sizes),
-        "one_view": one_view,
-        "offline": dict(zip(plan.budgets, by_budget, strict=True)),
+        **work.references(),
         "trials": trials,
-        "details": _details(track, trials) if detailed else None,
+        "details": details_of(track, trials) if detailed else None,
     }
 
 
-def _prepare(path: Path, plan: Plan) -> tuple[Track, Features | None, Features | None]:
-    recording, settings = open_recording(path, plan.source), plan.settings
-    reading = (
-        files_key(recording.files),
-        replace(plan.source, intrinsics=None),
-        code_key("sources/**/*.py", "intake/**/*.py"),
-    )
-    posing = settings.values(_POSE_SETTINGS)
-    gating = settings.values({*CameraSettings.fields, "fov_deg"})
-    frames_key = key_of(reading, posing if plan.judge_all else gating)
+class _Sweep:
+    """What the trials share. The costly parts wait until a trial is missing from the cache."""
 
-    def features(given: Path | None, encoding: MemorySettings) -> Features | None:
-        if given:
-            return GivenFeatures(given)
-        usable = recording.has_images and encoding.encoder != "none"
-        return CachedFeatures(plan.cache, frames_key, encoding) if usable else None
-
-    for_policy = features(plan.features, settings)
-    for_judge = features(
-        plan.judge_features, MemorySettings(encoder=plan.judge, device=settings.device)
-    )
-    encoders = list(
-        {f.key: f for f in (for_policy, for_judge) if isinstance(f, CachedFeatures)}.values()
-    )
-    folder = (
-        plan.cache
-        / "tracks"
-        / key_of(
-            frames_key, gating, plan.source, code_key("evaluation/track.py", "bank/sharpness.py")
-        )
-    )
-    track = Track.load(folder)
-    if track is None or not all(encoder.is_complete(len(track.stamps)) for encoder in encoders):
+    def __init__(self, path: Path, plan: Plan) -> None:
+        self._plan = plan
+        recording = open_recording(path, plan.source)
+        judging = MemorySettings(encoder=plan.judge, device=plan.settings.device)
+        self._for_policies = self._features(recording, plan.features, plan.settings)
+        self._for_judge = self._features(recording, plan.judge_features, judging)
+        self._loaded: dict[bool, torch.Tensor] = {}
         try:
-            track = extract(recording, plan, encoders, folder)
+            self.track = self._track(recording)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-    return track, for_policy, for_judge
 
+    def trial(self, policy: str, budget: int) -> dict[str, Any]:
+        plan = self._plan
+        values = plan.settings.values(MemorySettings.fields)
+        # An unbounded policy ignores its budget, so one trial of it serves for all.
+        values["budget"] = budget if plan.is_bounded(policy) else plan.budgets[-1]
+        values |= {"policy": policy, "budget_mb": _NO_LIMIT_MB, "device": "cpu"}
+        settings = MemorySettings.parse(values)
 
-def _details(track: Track, trials: list[dict[str, Any]]) -> dict[str, Any]:
-    shown = set()
-    for trial in trials:
-        shown.update(track.offered[evenly(trial["retained"], MOST_ON_A_SHEET)].tolist())
-        for rule in trial["rules"].values():
-            shown.update(row for example in rule["examples"] for row in example[:2])
-    # Time goes on where a looped or reset clock jumps back.
-    steps = np.diff(track.stamps, prepend=track.stamps[0])
-    return {
-        "seconds": steps.clip(min=0).cumsum() / SECOND,
-        "poses": track.poses,
-        "offered": track.offered,
-        "thumbnails": {
-            row: base64.b64encode(track.thumbnail(row)).decode() for row in sorted(shown)
-        },
-    }
+        def run() -> dict[str, Any]:
+            features = self._policy_features(uses_extremes(settings))
+            return run_trial(self.track, features, self._judge, self._questions, settings, plan)
+
+        if any(map(is_import_path, [policy, *plan.rules])):
+            # No key could cover every module and file that a user's code reads.
+            result = run()
+        else:
+            features_key = self._for_policies and self._for_policies.key
+            result = self._cached(run, features_key, settings, plan.rules, plan.context_size)
+        return {"policy": policy, "budget": budget, **result}
+
+    def references(self) -> dict[str, Any]:
+        """What the trials are compared with."""
+        track, budgets = self.track, self._plan.budgets
+
+        def measure() -> dict[str, Any]:
+            choices = offline_choices(self._judge, [1, *budgets])
+            errors = [in_stretches(revisit_errors(self._judge, rows)) for rows in choices]
+            least_holes = holes_of(track, track.offered)[0] if track.has_depth.any() else None
+            return {
+                "one_view_error": mean_of(errors[0]),
+                "offline": dict(zip(map(str, budgets), errors[1:], strict=True)),
+                "least_holes": mean_of(least_holes),
+                "revisits": sum(len(question.targets) for question in self._questions.values()),
+            }
+
+        return dict(self._cached(measure, "references", budgets))
+
+    def _features(
+        self, recording: Recording, given: Path | None, encoding: MemorySettings
+    ) -> CachedFeatures | GivenFeatures | None:
+        if given:
+            return GivenFeatures(given)
+        if recording.has_images and encoding.encoder != "none":
+            return CachedFeatures(self._plan.cache, encoding)
+        return None
+
+    def _track(self, recording: Recording) -> Track:
+        plan = self._plan
+        settings = plan.settings.values(ReplaySettings.fields.keys() - _SWEPT_SETTINGS)
+        key = key_of(
+            files_key(recording.files),
+            plan.source,
+            sorted(settings.items()),
+            plan.judge_all,
+            code_key(ALL_CODE),
+        )
+        folder = plan.cache / "tracks" / key
+        both = self._for_policies, self._for_judge
+        encoders = [features for features in both if isinstance(features, CachedFeatures)]
+        track = Track.load(folder)
+        if track and all(encoder.has(block) for encoder in encoders for block in track.blocks):
+            return track
+        return extract(recording, plan, encoders, folder)
+
+    def _cached(self, compute: Callable[[], object], *parts: object) -> Any:
+        """The track's key covers the recording, its settings and all of this package's code."""
+        judge_key = self._for_judge and self._for_judge.key
+        key = key_of(self.track.folder.name, judge_key, self._plan.revisit_gap, *parts)
+        return cached_json(self._plan.cache / "trials" / f"{key}.json", compute)
+
+    def _policy_features(self, extremes: bool) -> torch.Tensor | None:
+        if self._for_policies and extremes not in self._loaded:
+            blocks = self.track.blocks.tolist()
+            self._loaded[extremes] = self._for_policies.load(blocks, len(self.track), extremes)
+        return self._loaded.get(extremes)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        if self._for_judge is None:
+            return PoseJudge(self.track.poses)
+        blocks = self.track.blocks.tolist()
+        return AppearanceJudge(self._for_judge.load(blocks, len(self.track), extremes=False))
+
+    @cached_property
+    def _questions(self) -> dict[int, Question]:
+        return find_questions(self.track, self._judge, self._plan)

@@ -1,129 +1,185 @@
 """A recording reduced to what a sweep needs, in one pass that decodes each frame once."""
 
-import io
 import json
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
-from zipfile import BadZipFile
+from typing import Any, TypeAlias
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from PIL import Image
 
+from keepsake_ros.bank.grids import DEPTH_GRID_SHAPE, colour_grids_of, depth_grids_of
 from keepsake_ros.bank.sharpness import sharpness_of
-from keepsake_ros.compute.arrays import as_tensor
-from keepsake_ros.evaluation.features import CachedFeatures
+from keepsake_ros.errors import InputError
+from keepsake_ros.evaluation.features import FRAMES_PER_BLOCK, CachedFeatures, block_name
 from keepsake_ros.evaluation.plan import Plan
 from keepsake_ros.evaluation.replay import Account, replay
+from keepsake_ros.evaluation.thumbnails import Thumbnails, add_thumbnail
 from keepsake_ros.files import written_whole
 from keepsake_ros.geometry.intrinsics import intrinsics_rows
 from keepsake_ros.geometry.poses import Floats
-from keepsake_ros.intake.chunker import Chunker, PosedFrame
-from keepsake_ros.intake.gate import Gate
-from keepsake_ros.intake.messages import NO_IMAGE, LazyImage, Pixels
-from keepsake_ros.pictures import sheets
+from keepsake_ros.intake.messages import SECOND, Pixels
+from keepsake_ros.intake.posed_frame import PosedFrame
+from keepsake_ros.measures.holes import Views
 from keepsake_ros.sources import Recording
 
-_THUMBNAIL_SIZE = (160, 120)
+# Numbers of judged frames.
+Rows: TypeAlias = NDArray[np.int64]
+
+_ARRAYS = "track.npz"
+_THUMBNAILS = "thumbnails.zip"
+_NO_DEPTH = np.full(DEPTH_GRID_SHAPE, np.nan, np.float32)
 
 
 @dataclass(frozen=True)
 class Track:
-    """One row per judged frame."""
+    """The judged frames, a row for each, with everything that a policy takes from an image."""
 
     folder: Path
     account: Account
     stamps: NDArray[np.int64]
     poses: Floats
     intrinsics: Floats
+    # The size of the full image and depth, which a keyframe would hold.
+    frame_bytes: NDArray[np.int64]
+    # These two are empty without images.
     sharpness: Floats
+    colour_grids: NDArray[np.uint8]
+    # Empty in a recording without depth, and NaN for a frame without.
+    depth_grids: NDArray[np.float32]
     # The rows that passed the gate. A frame's place in here is its id in the memory.
-    offered: NDArray[np.int64]
+    offered: Rows
     chunk_sizes: NDArray[np.int64]
-    thumbnail_ends: NDArray[np.int64]
+    # The names under which the frames' features are cached.
+    blocks: NDArray[np.str_]
 
     @classmethod
     def load(cls, folder: Path) -> "Track | None":
+        """None if it is missing or damaged."""
         try:
-            with np.load(folder / "track.npz") as stored:
+            Thumbnails(folder / _THUMBNAILS).close()
+            with np.load(folder / _ARRAYS) as stored:
                 arrays = dict(stored)
-            if (folder / "thumbnails").stat().st_size != arrays["thumbnail_ends"][-1]:
-                return None
         except (OSError, ValueError, EOFError, BadZipFile):
             return None
-        return cls(folder, Account(*json.loads(arrays.pop("account").item())), **arrays)
+        account = Account(*json.loads(arrays.pop("account").item()))
+        return cls(folder, account, **arrays)
+
+    def __len__(self) -> int:
+        return len(self.stamps)
 
     @property
-    def chunks(self) -> list[NDArray[np.int64]]:
+    def has_images(self) -> bool:
+        return len(self.colour_grids) > 0
+
+    @cached_property
+    def has_depth(self) -> NDArray[np.bool_]:
+        """A flag for each row."""
+        if not len(self.depth_grids):
+            return np.zeros(len(self), bool)
+        return np.asarray(np.isfinite(self.depth_grids).any(axis=(1, 2)))
+
+    @cached_property
+    def seconds(self) -> Floats:
+        """The time since the first frame. It goes on where a looped or reset clock jumps back."""
+        steps = np.diff(self.stamps, prepend=self.stamps[0])
+        return np.asarray(steps.clip(min=0).cumsum() / SECOND)
+
+    @property
+    def chunks(self) -> list[Rows]:
+        """The rows of each update."""
         return np.split(self.offered, np.cumsum(self.chunk_sizes)[:-1])
 
-    def thumbnail(self, row: int) -> bytes:
-        """A JPEG, or nothing for a frame without pixels."""
-        start = self.thumbnail_ends[row - 1] if row else 0
-        with (self.folder / "thumbnails").open("rb") as file:
-            file.seek(start)
-            return file.read(self.thumbnail_ends[row] - start)
+    def views(self, rows: Rows) -> Views:
+        """For a track with depth."""
+        return Views(self.poses, self.intrinsics, self.depth_grids).at(rows)
+
+    def open_thumbnails(self) -> Thumbnails:
+        return Thumbnails(self.folder / _THUMBNAILS)
 
 
 def extract(
     recording: Recording, plan: Plan, encoders: list[CachedFeatures], folder: Path
 ) -> Track:
-    with written_whole(folder / "thumbnails") as thumbnails:
-        builder = _Builder(plan, encoders, thumbnails)
-        # The gate is applied here, so that the judge also sees the frames that it skips.
-        account = replay(recording, plan.settings.replace(gate=False, chunk=1), builder.add)
-    builder.chunker.close()
-    for encoder in encoders:
-        encoder.finish()
-    account = account._replace(dropped=account.dropped | builder.skipped)
-    stamps, poses, cameras, sizes, sharpness, ends = map(np.array, zip(*builder.rows, strict=True))
-    count, fov_deg = len(stamps), plan.settings.fov_deg
-    intrinsics = intrinsics_rows(cameras, count, sizes if recording.has_images else None, fov_deg)
-    offered, chunk_sizes = np.array(builder.offered), np.array(builder.chunk_sizes)
-    track = Track(folder, account, stamps, poses, intrinsics, sharpness, offered, chunk_sizes, ends)
-    arrays = {name: value for name, value in vars(track).items() if isinstance(value, np.ndarray)}
-    with written_whole(folder / "track.npz") as file:
-        np.savez(file, account=json.dumps(account), **arrays)  # type: ignore[arg-type]
-    return track
+    """Reads the recording as the node would, gives its frames to the encoders, and saves it."""
+    with written_whole(folder / _THUMBNAILS) as file, ZipFile(file, "w") as thumbnails:
+        builder = _Builder(recording, plan, encoders, thumbnails)
+        account = replay(recording, plan.settings, builder.add_chunk, on_frame=builder.add_frame)
+    arrays = builder.finish()
+    with written_whole(folder / _ARRAYS) as file:
+        np.savez(file, account=json.dumps(account), **arrays)
+    return Track(folder, account, **arrays)
 
 
 class _Builder:
-    def __init__(self, plan: Plan, encoders: list[CachedFeatures], thumbnails: BinaryIO) -> None:
-        self._judge_all, self._encoders, self._thumbnails = plan.judge_all, encoders, thumbnails
-        self._gate = Gate(plan.settings)
-        self.chunker = Chunker(plan.settings, lambda chunk: self.chunk_sizes.append(len(chunk)))
-        self.rows: list[tuple[object, ...]] = []
-        self.offered: list[int] = []
-        self.chunk_sizes: list[int] = []
-        self.skipped: dict[str, int] = {}
+    def __init__(
+        self, recording: Recording, plan: Plan, encoders: list[CachedFeatures], thumbnails: ZipFile
+    ) -> None:
+        self._recording = recording
+        self._plan = plan
+        self._encoders = encoders
+        self._thumbnails = thumbnails
+        # What becomes each of the track's arrays.
+        self._columns: dict[str, list[Any]] = defaultdict(list)
+        self._image_sizes: list[tuple[int, int]] = []
+        self._block: list[Pixels] = []
 
-    def add(self, chunk: list[PosedFrame]) -> None:
-        (frame,) = chunk
-        height, width, _ = frame.pixels.shape
-        self.chunker.advance(frame.stamp_ns)
-        image = LazyImage(width, height, lambda: frame.pixels)
-        outcome = self._gate.screen(frame.stamp_ns, frame.pose, image)
-        if isinstance(outcome, str):
-            self.skipped[outcome] = self.skipped.get(outcome, 0) + 1
-            if not self._judge_all:
-                return
-        else:
-            self.offered.append(len(self.rows))
-            self.chunker.add(frame._replace(pixels=NO_IMAGE.decode()))
-        sharpness = 1.0
-        if width:
-            (sharpness,) = sharpness_of([as_tensor(frame.pixels, "an image")])
-            self._thumbnails.write(_jpeg(frame.pixels))
-        end = self._thumbnails.tell()
-        self.rows.append(
-            (frame.stamp_ns, frame.pose, frame.intrinsics, (width, height), sharpness, end)
-        )
+    def add_frame(self, frame: PosedFrame, passed: bool) -> None:
+        """Takes every frame that has a pose, whether or not it passed the gate."""
+        if not passed and not self._plan.judge_all:
+            return
+        try:
+            pixels = frame.pixels
+        except InputError:
+            # Only a skipped frame can be corrupt here. The node would never have decoded it.
+            return
+        columns, depth = self._columns, frame.depth
+        row = len(columns["stamps"])
+        if passed:
+            columns["offered"].append(row)
+        columns["stamps"].append(frame.stamp_ns)
+        columns["poses"].append(frame.pose)
+        columns["intrinsics"].append(frame.intrinsics)
+        columns["frame_bytes"].append(pixels.nbytes + (0 if depth is None else depth.nbytes))
+        if self._recording.has_images:
+            add_thumbnail(self._thumbnails, row, pixels, depth)
+            self._add_image(pixels)
+        if self._recording.has_depth:
+            (grid,) = depth_grids_of([None if depth is None else torch.tensor(depth)])
+            columns["depth_grids"].append(_NO_DEPTH if grid is None else grid)
+
+    def add_chunk(self, chunk: list[PosedFrame]) -> None:
+        self._columns["chunk_sizes"].append(len(chunk))
+
+    def finish(self) -> dict[str, Any]:
+        """The track's arrays."""
+        self._close_block()
+        names = Track.__annotations__.keys() - {"folder", "account"}
+        arrays = {name: np.array(self._columns[name]) for name in names}
+        sizes = np.array(self._image_sizes) if self._image_sizes else None
+        given = arrays["intrinsics"]
+        arrays["intrinsics"] = intrinsics_rows(given, len(given), sizes, self._plan.settings.fov_deg)
+        return arrays
+
+    def _add_image(self, pixels: Pixels) -> None:
+        height, width, _ = pixels.shape
+        self._image_sizes.append((width, height))
+        images = [torch.tensor(pixels)]
+        self._columns["sharpness"].extend(sharpness_of(images))
+        self._columns["colour_grids"].extend(colour_grids_of(images))
+        self._block.append(pixels)
+        if len(self._block) == FRAMES_PER_BLOCK:
+            self._close_block()
+
+    def _close_block(self) -> None:
+        if not self._block:
+            return
+        name = block_name(self._block)
         for encoder in self._encoders:
-            encoder.add(frame.pixels)
-
-
-def _jpeg(pixels: Pixels) -> bytes:
-    file = io.BytesIO()
-    Image.fromarray(sheets.shrunk(pixels, *_THUMBNAIL_SIZE)).save(file, "JPEG", quality=70)
-    return file.getvalue()
+            encoder.add(name, self._block)
+        self._columns["blocks"].append(name)
+        self._block = []

@@ -1,129 +1,109 @@
 """One policy at one budget on one recording. Each chunk is first a query, then an update."""
 
 import time
-from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from keepsake_ros.bank.change import Change
-from keepsake_ros.evaluation.judge import Distances, Judge, Rows, revisit_errors
-from keepsake_ros.evaluation.track import Track
+from keepsake_ros.bank.depth import DEPTH
+from keepsake_ros.evaluation.plan import Plan
+from keepsake_ros.evaluation.scores.coverage import context_holes_of, holes_of
+from keepsake_ros.evaluation.scores.judge import Judge, revisit_errors
+from keepsake_ros.evaluation.scores.rendering import rendering_of
+from keepsake_ros.evaluation.scores.revisit_queries import Question, RevisitQueries
+from keepsake_ros.evaluation.scores.stretches import in_stretches
+from keepsake_ros.evaluation.track import Rows, Track
 from keepsake_ros.memory.memory import Memory
 from keepsake_ros.pictures.sheets import evenly
 from keepsake_ros.settings.memory import MemorySettings
 
-SEGMENTS = 10
-MOST_LIFETIMES = 400
-_EXAMPLES = 8
-
-
-def segment_means(values: Sequence[float] | Distances) -> list[float]:
-    """Means over ten consecutive stretches, weighted so that their mean is the whole one."""
-    parts = np.array_split(np.asarray(values, np.float64), max(min(SEGMENTS, len(values)), 1))
-    return [float(part.sum() * len(parts) / len(values)) for part in parts if len(part)]
-
-
-def best_earlier(track: Track, judge: Judge) -> list[Distances]:
-    """For each chunk after the first, δ from its frames to the nearest earlier offered frame."""
-    starts = np.cumsum(track.chunk_sizes)
-    later = zip(starts, track.chunks[1:], strict=False)
-    return [judge.stored_to_true(track.offered[:start], chunk).min(0) for start, chunk in later]
+_MOST_LIFETIMES = 400
 
 
 def run_trial(
     track: Track,
     features: torch.Tensor | None,
     judge: Judge,
-    earlier: list[Distances],
+    questions: dict[int, Question],
     settings: MemorySettings,
-    rules: list[str],
+    plan: Plan,
 ) -> dict[str, Any]:
+    """Plain data. Measures with an interval are under `stretches`, and the rest under `values`."""
     memory = Memory(settings)
-    queries = {rule: _Queries(rule, track, judge) for rule in rules}
+    queries = {rule: RevisitQueries(rule, track, judge) for rule in plan.rules}
     lifetimes = _Lifetimes(track)
     update_seconds = []
-    for index, chunk in enumerate(track.chunks):
-        if index:
-            distances = judge.stored_to_true(track.offered[memory.bank.ids], chunk)
-            for each in queries.values():
-                each.ask(memory, chunk, distances, earlier[index - 1])
-        given = None if features is None else features[chunk]
-        poses, intrinsics = track.poses[chunk], track.intrinsics[chunk]
+    for number, chunk in enumerate(track.chunks):
+        if number in questions:
+            for of_one_rule in queries.values():
+                of_one_rule.ask(memory, questions[number])
+        frames = _frames(track, features, chunk)
         started = time.perf_counter()
-        change = memory.update(
-            poses,
-            features=given,
-            intrinsics=intrinsics,
-            stamps=track.stamps[chunk],
-            sharpness=track.sharpness[chunk],
-        )
+        change = memory.update(**frames)
         update_seconds.append(time.perf_counter() - started)
         lifetimes.add(change)
 
     kept = track.offered[memory.bank.ids]
     errors = revisit_errors(judge, kept)
-    pixels = 3 * track.intrinsics[kept, 4:].prod(1).sum() if track.thumbnail_ends[-1] else 0
+    stretches = {"revisit_error": in_stretches(errors)}
+    coverage = None
+    if track.has_depth.any():
+        stretches["holes"], coverage = holes_of(track, kept)
+    stand_in_bytes = sum(keyframe.nbytes for keyframe in memory)
     return {
         "retained": memory.ids,
-        "series": {"revisit_error": segment_means(errors)},
+        "stretches": stretches,
         "values": {
             "revisit_error_p95": float(np.percentile(errors, 95)),
             "stored_items": len(memory),
-            "stored_bytes": memory.bank.nbytes + int(pixels),
+            "stored_bytes": int(memory.bank.nbytes - stand_in_bytes + track.frame_bytes[kept].sum()),
             "update_ms": 1000 * float(np.median(update_seconds)),
         },
-        "lifetimes": evenly(list(lifetimes.by_id.values()), MOST_LIFETIMES),
+        "coverage": coverage,
+        "lifetimes": evenly(list(lifetimes.by_id.values()), _MOST_LIFETIMES),
         "admitted": len(lifetimes.by_id),
-        "rules": {rule: each.result() for rule, each in queries.items()},
+        "rules": {rule: _of_rule(track, memory, rule, queries[rule], plan) for rule in plan.rules},
     }
 
 
-class _Queries:
-    def __init__(self, rule: str, track: Track, judge: Judge) -> None:
-        self._rule, self._track, self._judge = rule, track, judge
-        self._series: dict[str, list[float]] = defaultdict(list)
-        self._seconds: list[float] = []
-        self._pairs: list[tuple[int, int, bool, float]] = []
+def _frames(track: Track, features: torch.Tensor | None, rows: Rows) -> dict[str, Any]:
+    """The arguments of an update. In place of images, it gets what it would take from them."""
+    frames: dict[str, Any] = {
+        "poses": track.poses[rows],
+        "intrinsics": track.intrinsics[rows],
+        "stamps": track.stamps[rows],
+    }
+    if features is not None:
+        frames["features"] = features[rows]
+    if track.has_images:
+        frames["sharpness"] = track.sharpness[rows]
+        frames["colour_grids"] = track.colour_grids[rows]
+    if track.has_depth[rows].any():
+        depths = [track.depth_grids[row] if track.has_depth[row] else None for row in rows]
+        frames["tensors"] = {DEPTH: depths}
+    return frames
 
-    def ask(self, memory: Memory, targets: Rows, distances: Distances, earlier: Distances) -> None:
-        """`distances` is δ from each keyframe to each target."""
-        track, ids = self._track, memory.bank.ids
-        poses, intrinsics = track.poses[targets], track.intrinsics[targets]
-        started = time.perf_counter()
-        hits = memory.retrieve(poses, rule=self._rule, intrinsics=intrinsics)
-        self._seconds.append((time.perf_counter() - started) / len(targets))
-        # Leaving out the misses would reward finding nothing. A generator has its newest frame.
-        found = hits.found[:, 0]
-        chosen = np.where(found, hits.ids[:, 0], ids[-1])
-        rows, best = track.offered[chosen], distances.min(0)
-        mismatch = self._judge.between_true(rows, targets).diagonal()
-        measures = {
-            "retention_gap": best - earlier,
-            "selection_gap": distances[np.searchsorted(ids, chosen), np.arange(len(targets))]
-            - best,
-            "view_mismatch": mismatch,
-            "memory_corruption": self._judge.corruption(rows),
-            "found_share": found,
-        }
-        for name, values in measures.items():
-            self._series[name] += values.tolist()
-        self._pairs += zip(
-            targets.tolist(), rows.tolist(), found.tolist(), mismatch.tolist(), strict=True
-        )
 
-    def result(self) -> dict[str, Any]:
-        timing = {"query_ms": 1000 * float(np.median(self._seconds))} if self._seconds else {}
-        return {
-            "series": {name: segment_means(values) for name, values in self._series.items()},
-            "values": timing,
-            "examples": evenly(self._pairs, _EXAMPLES),
-        }
+def _of_rule(
+    track: Track, memory: Memory, rule: str, queries: RevisitQueries, plan: Plan
+) -> dict[str, Any]:
+    stretches = queries.stretches()
+    if track.has_depth.any():
+        stretches["context_holes"] = context_holes_of(track, memory, rule, plan.context_size)
+    if track.has_images:
+        stretches |= rendering_of(track, memory, rule, plan.context_size)
+    return {
+        "stretches": stretches,
+        "values": {"query_ms": queries.milliseconds()},
+        "examples": queries.examples(),
+    }
 
 
 class _Lifetimes:
+    """For each keyframe: its row, and the row at which it was evicted and why."""
+
     def __init__(self, track: Track) -> None:
         self._offered = track.offered
         self.by_id: dict[int, dict[str, Any]] = {}

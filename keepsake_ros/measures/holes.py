@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from keepsake_ros.geometry.distance import host_separation
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.geometry.projection import Cameras
 
@@ -18,9 +19,9 @@ Rows: TypeAlias = Sequence[int] | NDArray[np.int64]
 
 # Context holes are counted for one set of keyframes in each stretch of this length.
 CONTEXT_SECONDS = 2.5
-# Keyframes are tested this many at a time, each time only on the points that are still unseen.
-_KEYFRAMES_AT_ONCE = 8
 _FRAMES_AT_ONCE = 8
+# This many pairs of a keyframe and a point fit in a processor's cache.
+_TESTS_AT_ONCE = 50_000
 _CPU = torch.device("cpu")
 
 
@@ -44,6 +45,11 @@ class HoleCounts(NamedTuple):
 
     unseen: NDArray[np.int64]
     with_depth: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, unseen: NDArray[np.bool_], frames: Views) -> "HoleCounts":
+        """From the result of `unseen_pixels`."""
+        return cls(unseen.sum((1, 2)), np.isfinite(frames.depths).sum((1, 2)))
 
     @property
     def share(self) -> float:
@@ -72,41 +78,60 @@ def context_windows(seconds: Floats) -> list[NDArray[np.int64]]:
 
 
 def count_holes(frames: Views, keyframes: Views) -> HoleCounts:
-    unseen = unseen_pixels(frames, keyframes)
-    return HoleCounts(unseen.sum((1, 2)), np.isfinite(frames.depths).sum((1, 2)))
+    return HoleCounts.of(unseen_pixels(frames, keyframes), frames)
 
 
 def unseen_pixels(frames: Views, keyframes: Views) -> NDArray[np.bool_]:
     """(N,H,W) flags: the frames' pixels that have depth, and whose surface no keyframe sees."""
     unseen: NDArray[np.bool_] = np.isfinite(frames.depths)
-    if not len(frames.poses):
-        return unseen
-    origin = frames.poses[0, :3, 3]
-    groups = [keyframes.at(rows) for rows in _batches(keyframes, _KEYFRAMES_AT_ONCE)]
-    observers = [(_cameras(group, origin), torch.from_numpy(group.depths)) for group in groups]
-    for rows in _batches(frames, _FRAMES_AT_ONCE):
-        unseen[rows] = _unseen_by(observers, frames.at(rows), origin)
+    if len(keyframes.poses):
+        for start in range(0, len(unseen), _FRAMES_AT_ONCE):
+            rows = range(len(unseen))[start : start + _FRAMES_AT_ONCE]
+            unseen[rows] = _unseen_in_batch(frames.at(rows), keyframes)
     return unseen
 
 
-def _unseen_by(
-    observers: list[tuple[Cameras, torch.Tensor]], frames: Views, origin: Floats
-) -> NDArray[np.bool_]:
-    cameras, depths = _cameras(frames, origin), torch.from_numpy(frames.depths)
-    points = cameras.surface_points(depths)
-    ranges = (points - cameras.positions).square().sum(1).sqrt().flatten()
-    points = points.transpose(0, 1).flatten(1)
-    unseen = depths.isfinite().flatten()
-    for keyframes, own_depths in observers:
+def seen_shares(frames: Views, keyframes: Views) -> Floats:
+    """(keyframes,frames): the share of a frame's pixels with depth that one keyframe sees."""
+    origin = frames.poses[0, :3, 3]
+    cameras, depths = _cameras(keyframes, origin), torch.from_numpy(keyframes.depths)
+    points, ranges = _surfaces(frames, origin)
+    seen = [cameras.see(depths, *surface).sum(1) for surface in zip(points, ranges, strict=True)]
+    with_depth = np.isfinite(frames.depths).sum((1, 2))
+    return np.asarray(torch.stack(seen, 1).numpy() / np.maximum(with_depth, 1))
+
+
+def world_points(views: Views) -> Floats:
+    """(N,H,W,3): where each pixel's surface lies, or NaN."""
+    origin = views.poses[0, :3, 3]
+    points, _ = _surfaces(views, origin)
+    return np.asarray(points.mT.numpy().reshape(*views.depths.shape, 3) + origin)
+
+
+def _unseen_in_batch(frames: Views, keyframes: Views) -> NDArray[np.bool_]:
+    origin = frames.poses[0, :3, 3]
+    points, ranges = _surfaces(frames, origin)
+    points, ranges = points.transpose(0, 1).flatten(1), ranges.flatten()
+    unseen = ranges.isfinite()
+    # The nearest keyframes see most points, and leave few to test against the rest.
+    metres, radians = host_separation(frames.poses[:1], keyframes.poses)
+    waiting = np.argsort(metres[0] + radians[0])
+    while len(waiting) and unseen.any():
         left = unseen.nonzero()[:, 0]
-        unseen[left] = ~keyframes.see(own_depths, points[:, left], ranges[left]).any(0)
-    return unseen.view(depths.shape).numpy()
+        count = max(_TESTS_AT_ONCE // len(left), 1)
+        group, waiting = keyframes.at(waiting[:count]), waiting[count:]
+        depths = torch.from_numpy(group.depths)
+        seen = _cameras(group, origin).see(depths, points[:, left], ranges[left])
+        unseen[left] = ~seen.any(0)
+    return unseen.view(frames.depths.shape).numpy()
+
+
+def _surfaces(views: Views, origin: Floats) -> tuple[torch.Tensor, torch.Tensor]:
+    """(N,3,P) points about the origin, and their (N,P) distances from their cameras."""
+    cameras = _cameras(views, origin)
+    points = cameras.surface_points(torch.from_numpy(views.depths))
+    return points, (points - cameras.positions).square().sum(1).sqrt()
 
 
 def _cameras(views: Views, origin: Floats) -> Cameras:
     return Cameras.of(views.poses, views.intrinsics, origin, _CPU)
-
-
-def _batches(views: Views, size: int) -> list[range]:
-    rows = range(len(views.poses))
-    return [rows[start : start + size] for start in rows[::size]]

@@ -1,0 +1,76 @@
+"""How well the memory redraws real frames that it did not store. Thumbnails stand in for images."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from keepsake_ros.bank.depth import DEPTH
+from keepsake_ros.bank.keyframe import Keyframe
+from keepsake_ros.evaluation.scores.stretches import Stretches, in_stretches
+from keepsake_ros.evaluation.thumbnails import Thumbnails
+from keepsake_ros.evaluation.track import Track
+from keepsake_ros.geometry.intrinsics import Intrinsics
+from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.intake.messages import Pixels
+from keepsake_ros.measures.quality import psnr
+from keepsake_ros.memory.memory import Memory
+from keepsake_ros.pictures.sheets import evenly
+from keepsake_ros.retrieval.rendering import render_bank
+
+_TARGETS = 40
+
+
+def rendering_of(
+    track: Track, memory: Memory, rule: str, context_size: int
+) -> dict[str, Stretches]:
+    """The share of the pixels that `render` draws, and its PSNR there, weighted by that share."""
+    targets = np.array(evenly(range(len(track)), _TARGETS))
+    is_unstored = ~np.isin(targets, track.offered[memory.bank.ids])
+    shares, decibels = np.zeros(len(targets)), np.zeros(len(targets))
+    settings = memory.settings.replace(rule=rule)
+    hits = memory.retrieve(
+        track.poses[targets], context_size, rule, intrinsics=track.intrinsics[targets]
+    )
+    with track.open_thumbnails() as thumbnails:
+        # A trial's keyframes have no pictures. Only those that will be drawn need one.
+        keyframes = tuple(
+            _pictured(keyframe, track, thumbnails) if keyframe.id in hits.keyframes else keyframe
+            for keyframe in memory
+        )
+        bank = replace(memory.bank, keyframes=keyframes)
+        for index in np.flatnonzero(is_unstored):
+            row = targets[index]
+            real = thumbnails.image(row)
+            camera = _fitted(track.intrinsics[row], real)
+            drawn = render_bank(
+                bank, settings, track.poses[row], camera, context_size, None, None, False
+            )
+            mask = drawn.mask[0].numpy(force=True)
+            if mask.any():
+                shares[index] = mask.mean()
+                decibels[index] = psnr(drawn.images[0].numpy(force=True), real, mask)
+    return {
+        "render_share": in_stretches(shares, is_unstored),
+        "render_psnr": in_stretches(decibels * shares, shares),
+    }
+
+
+def _pictured(keyframe: Keyframe, track: Track, thumbnails: Thumbnails) -> Keyframe:
+    row = track.offered[keyframe.id]
+    image, depth = thumbnails.image(row), thumbnails.depth(row)
+    return replace(
+        keyframe,
+        image=torch.from_numpy(image),
+        intrinsics=_fitted(track.intrinsics[row], image),
+        tensors={} if depth is None else {DEPTH: torch.from_numpy(depth)},
+    )
+
+
+def _fitted(intrinsics: Floats, thumbnail: Pixels) -> Intrinsics:
+    """Shrinking keeps the image's edges, which lie half a pixel outside its first pixel centres."""
+    height, width, _ = thumbnail.shape
+    scale = (width, height) / intrinsics[4:]
+    fx, fy = intrinsics[:2] * scale
+    cx, cy = (intrinsics[2:4] + 0.5) * scale - 0.5
+    return Intrinsics(fx, fy, cx, cy, width, height)
