@@ -162,7 +162,9 @@ class _Builder:
         arrays = {name: np.array(self._columns[name]) for name in names}
         sizes = np.array(self._image_sizes) if self._image_sizes else None
         given = arrays["intrinsics"]
-        arrays["intrinsics"] = intrinsics_rows(given, len(given), sizes, self._plan.settings.fov_deg)
+        arrays["intrinsics"] = intrinsics_rows(
+            given, len(given), sizes, self._plan.settings.fov_deg
+        )
         return arrays
 
     def _add_image(self, pixels: Pixels) -> None:

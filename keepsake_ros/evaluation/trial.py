@@ -58,7 +58,9 @@ def run_trial(
         "values": {
             "revisit_error_p95": float(np.percentile(errors, 95)),
             "stored_items": len(memory),
-            "stored_bytes": int(memory.bank.nbytes - stand_in_bytes + track.frame_bytes[kept].sum()),
+            "stored_bytes": int(
+                memory.bank.nbytes - stand_in_bytes + track.frame_bytes[kept].sum()
+            ),
             "update_ms": 1000 * float(np.median(update_seconds)),
         },
         "coverage": coverage,

@@ -56,7 +56,9 @@ def rollout_rows(result: dict[str, Any]) -> list[list[str]]:
     """The headings, a row for each rollout, and their mean if there are several."""
     rows = list(result["rollouts"])
     if len(rows) > 1:
-        rows.append({"name": "mean [95% interval]", "frames": "", "revisits": ""} | result["summary"])
+        rows.append(
+            {"name": "mean [95% interval]", "frames": "", "revisits": ""} | result["summary"]
+        )
     return _table(rows, ["name", "frames", "revisits"], _ROLLOUT_COLUMNS)
 
 
