@@ -1,7 +1,7 @@
 """Runs a recording through the same intake as the live node, without ROS."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
@@ -37,7 +37,7 @@ class Account(NamedTuple):
 def replay(
     recording: Recording,
     settings: ReplaySettings,
-    on_chunk: Callable[[list[PosedFrame]], object],
+    on_chunk: Callable[[list[PosedFrame]], Any],
     memory: Memory | None = None,
     on_frame: Callable[[PosedFrame, bool], object] | None = None,
 ) -> Account:

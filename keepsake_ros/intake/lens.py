@@ -146,7 +146,7 @@ def _border(camera: Intrinsics) -> Floats:
     """(N,2) pixel centres along the four edges."""
     along = np.linspace(0, 1, _POINTS_PER_EDGE)
     shares = [point for t in along for point in ((t, 0), (t, 1), (0, t), (1, t))]
-    return np.array(shares, float) * (camera.width - 1, camera.height - 1)
+    return np.asarray(np.array(shares) * (camera.width - 1, camera.height - 1), float)
 
 
 def _in_raw_image(lens: Lens, pinhole: Intrinsics, points: Floats) -> Floats:

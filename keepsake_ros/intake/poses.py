@@ -12,7 +12,7 @@ from keepsake_ros.intake.frame_counts import Report
 from keepsake_ros.intake.messages import Transform, frame_name
 from keepsake_ros.intake.transforms import TransformHistory
 from keepsake_ros.rotations import OPTICAL_IN_BODY, pose_matrix
-from keepsake_ros.settings.camera import CameraSettings
+from keepsake_ros.settings.combined import ReplaySettings
 
 # The pose topic moves a frame of its own, because the one that it tracks has a parent in tf.
 POSE_TOPIC_FRAME = "keepsake_tracked"
@@ -25,7 +25,7 @@ _BASELINE_TOLERANCE = 0.15
 
 
 class PoseSource:
-    def __init__(self, settings: CameraSettings) -> None:
+    def __init__(self, settings: ReplaySettings) -> None:
         self.settings = settings
         self.world = frame_name(settings.world_frame)
         self.history = TransformHistory(settings.max_pose_gap)

@@ -44,7 +44,7 @@ ImageT = TypeVar("ImageT")
 class _Footage(NamedTuple):
     # The colour and depth images, in the order of stamps.
     images: Callable[[], Iterator[CameraImage | DepthImage]]
-    count: int | None
+    frames: int | None
     files: list[Path]
     notes: list[str]
     has_depth: bool = False
@@ -162,7 +162,7 @@ def _recording(
 
     has_images = bool(footage.files)
     return Recording(
-        world, messages, footage.count, files, has_images, footage.notes, footage.has_depth
+        world, messages, footage.frames, files, has_images, footage.notes, footage.has_depth
     )
 
 

@@ -48,8 +48,7 @@ class CameraInput:
         resources.callback(intake.flush)
 
         node = resources.node
-        info_topic = camera_info_topic(node, topic)
-        self._follow(info_topic, [CameraInfo], qos.CAMERA_INFO, self._on_camera_info)
+        self._follow(camera_info_topic(node, topic), [CameraInfo], qos.CAMERA_INFO, self._on_camera_info)
         self._image = self._follow(topic, _IMAGE_TYPES, qos.IMAGES, self._on_image, self._on_loss)
         # Ticks without a message. Unlike seconds, they do not pass while the process is held up.
         self._quiet = {self._image: 0}
