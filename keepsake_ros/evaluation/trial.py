@@ -51,7 +51,7 @@ def run_trial(
     coverage = None
     if track.has_depth.any():
         stretches["holes"], coverage = holes_of(track, kept)
-    stand_in_bytes = sum(keyframe.nbytes for keyframe in memory)
+    stand_in_bytes = memory.bank.columns.sizes.sum()
     return {
         "retained": memory.ids,
         "stretches": stretches,

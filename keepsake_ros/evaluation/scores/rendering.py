@@ -12,6 +12,7 @@ from keepsake_ros.evaluation.thumbnails import Thumbnails
 from keepsake_ros.evaluation.track import Track
 from keepsake_ros.geometry.intrinsics import Intrinsics
 from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.intake.lens import as_grid
 from keepsake_ros.intake.messages import Pixels
 from keepsake_ros.measures.quality import psnr
 from keepsake_ros.memory.memory import Memory
@@ -34,17 +35,18 @@ def rendering_of(
     )
     with track.open_thumbnails() as thumbnails:
         # A trial's keyframes have no pictures. Only those that will be drawn need one.
-        keyframes = tuple(
+        keyframes = [
             _pictured(keyframe, track, thumbnails) if keyframe.id in hits.keyframes else keyframe
             for keyframe in memory
-        )
-        bank = replace(memory.bank, keyframes=keyframes)
+        ]
+        bank = memory.bank.with_keyframes(keyframes, memory.device)
+        unpictured = [id for id in memory.ids if id not in hits.keyframes]
         for index in np.flatnonzero(is_unstored):
             row = targets[index]
             real = thumbnails.image(row)
             camera = _fitted(track.intrinsics[row], real)
             drawn = render_bank(
-                bank, settings, track.poses[row], camera, context_size, None, None, False
+                bank, settings, track.poses[row], camera, context_size, unpictured, None, False
             )
             mask = drawn.mask[0].numpy(force=True)
             if mask.any():
@@ -68,9 +70,5 @@ def _pictured(keyframe: Keyframe, track: Track, thumbnails: Thumbnails) -> Keyfr
 
 
 def _fitted(intrinsics: Floats, thumbnail: Pixels) -> Intrinsics:
-    """Shrinking keeps the image's edges, which lie half a pixel outside its first pixel centres."""
     height, width, _ = thumbnail.shape
-    scale = (width, height) / intrinsics[4:]
-    fx, fy = intrinsics[:2] * scale
-    cx, cy = (intrinsics[2:4] + 0.5) * scale - 0.5
-    return Intrinsics(fx, fy, cx, cy, width, height)
+    return as_grid(Intrinsics.from_row(intrinsics), width, height)

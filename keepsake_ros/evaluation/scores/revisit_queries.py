@@ -15,8 +15,8 @@ from keepsake_ros.evaluation.plan import Plan
 from keepsake_ros.evaluation.scores.judge import Distances, Judge
 from keepsake_ros.evaluation.scores.stretches import in_stretches
 from keepsake_ros.evaluation.track import Rows, Track
+from keepsake_ros.geometry.scale import ROOM_DEPTH
 from keepsake_ros.measures.holes import seen_shares
-from keepsake_ros.measures.revisits import INDOOR_DEPTH
 from keepsake_ros.memory.memory import Memory
 from keepsake_ros.pictures.sheets import evenly
 
@@ -68,7 +68,7 @@ def _shows_place(track: Track, earlier: Rows, targets: Rows, plan: Plan) -> NDAr
     before, now = track.poses[earlier], track.poses[targets]
     metres = np.linalg.norm(before[:, None, :3, 3] - now[:, :3, 3], axis=2)
     cosines = before[:, :3, 2] @ now[:, :3, 2].T
-    is_near = metres < _MOST_SHIFT * (plan.settings.scene_depth or INDOOR_DEPTH)
+    is_near = metres < _MOST_SHIFT * (plan.settings.scene_depth or ROOM_DEPTH)
     by_pose: NDArray[np.bool_] = is_near & (cosines > math.cos(math.radians(_MOST_DEGREES)))
     if not track.has_depth[targets].any():
         return by_pose
