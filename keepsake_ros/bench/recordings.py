@@ -15,8 +15,8 @@ from keepsake_ros.bench.timing import Bench, Figure
 from keepsake_ros.demo import room
 from keepsake_ros.errors import KeepsakeError
 from keepsake_ros.evaluation.replay import replay
-from keepsake_ros.intake.chunker import remember
 from keepsake_ros.intake.messages import SECOND, CameraImage
+from keepsake_ros.intake.posed_frame import remember
 from keepsake_ros.memory.memory import Memory
 from keepsake_ros.rotations import placement_of
 from keepsake_ros.sources import SourceOptions, open_recording
