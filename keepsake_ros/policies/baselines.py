@@ -7,8 +7,12 @@ import numpy as np
 from keepsake_ros.geometry.distance import separation
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 
+_OLDEST = "it was the oldest"
+
 
 class Unbounded(Policy):
+    """Keeps everything."""
+
     is_bounded = False
 
     def select(self, pool: Pool) -> Selection:
@@ -16,25 +20,36 @@ class Unbounded(Policy):
 
 
 class Fifo(Policy):
+    """Evicts the oldest."""
+
     def select(self, pool: Pool) -> Selection:
-        newest_first = dict.fromkeys([*pool.pinned, *reversed(range(len(pool.ids)))])
-        return Selection(sorted(list(newest_first)[: pool.budget]), lambda row: "it was the oldest")
+        unpinned = np.setdiff1d(np.arange(len(pool.ids)), pool.pinned)
+        newest = unpinned[::-1][: pool.budget - len(pool.pinned)]
+        return Selection([*pool.pinned, *newest.tolist()], lambda row: _OLDEST)
 
 
 class Uniform(Policy):
     """Spreads the budget evenly over all frames so far, without knowing how many will come."""
 
     def select(self, pool: Pool) -> Selection:
-        rows, ids = list(range(len(pool.ids))), np.array([-1, *pool.ids, pool.ids[-1] + 1])
-        barred = np.zeros(len(rows))
-        barred[pool.protected()] = np.inf
-        gaps = {}
+        rows = list(range(len(pool.ids)))
+        # With an id beyond each end, every frame has two neighbours.
+        ids = np.array([-1, *pool.ids, pool.ids[-1] + 1])
+        protection = np.zeros(len(rows))
+        protection[pool.protected()] = np.inf
+        gap_left_by = {}
         while len(rows) > pool.budget:
-            without = ids[2:] - ids[:-2]
-            least = int((without + barred).argmin())
-            gaps[rows.pop(least)] = without[least]
-            ids, barred = np.delete(ids, least + 1), np.delete(barred, least)
-        return Selection(rows, lambda row: f"it left the smallest gap, of {gaps[row]} frames")
+            gaps = ids[2:] - ids[:-2]
+            smallest = int((gaps + protection).argmin())
+            evicted = rows.pop(smallest)
+            gap_left_by[evicted] = gaps[smallest]
+            ids = np.delete(ids, smallest + 1)
+            protection = np.delete(protection, smallest)
+
+        def why(row: int) -> str:
+            return f"it left the smallest gap, of {gap_left_by[row]} frames"
+
+        return Selection(rows, why)
 
 
 class Threshold(Policy):
@@ -44,20 +59,21 @@ class Threshold(Policy):
         settings = self.settings
         metres, radians = separation(pool.poses, pool.poses)
         angle = math.radians(settings.threshold_angle_deg)
-        near = ((metres < settings.threshold_distance) & (radians < angle)).cpu().numpy()
+        near = ((metres < settings.threshold_distance) & (radians < angle)).numpy(force=True)
         protected = set(pool.protected())
         rows: list[int] = []
         covered_by = {}
         # The bank is tested again, since its newest frame may have stayed only as the newest.
         for row in range(len(pool.ids)):
-            if row not in protected and (close := near[row, rows]).any():
-                covered_by[row] = pool.ids[rows[close.argmax()]]
+            near_kept = near[row, rows]
+            if near_kept.any() and row not in protected:
+                covered_by[row] = pool.ids[rows[near_kept.argmax()]]
                 continue
             rows.append(row)
             if len(rows) > pool.budget:
                 rows.remove(next(old for old in rows if old not in protected))
 
         def why(row: int) -> str:
-            return f"it was near {covered_by[row]}" if row in covered_by else "it was the oldest"
+            return f"it was near {covered_by[row]}" if row in covered_by else _OLDEST
 
         return Selection(rows, why)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from keepsake_ros.compute.kernels import products
 from keepsake_ros.geometry.distance import pose_distance
+from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 from keepsake_ros.policies.views import Views
 
@@ -27,51 +27,62 @@ class Archive(NamedTuple):
 
 
 class KCenter(Policy):
+    """Repeatedly takes the worst-covered past view, and keeps the frame that is nearest to it."""
+
     has_state = True
 
-    def arrays_of(self, state: Archive | None) -> dict[str, torch.Tensor]:
-        return (
-            state.views.arrays(state.stamps) | {"stride": torch.tensor(state.stride)}
-            if state
-            else {}
-        )
+    def arrays_of(self, state: Archive) -> dict[str, torch.Tensor]:
+        return state.views.arrays(state.stamps) | {"stride": torch.tensor(state.stride)}
 
     def state_from(self, arrays: Mapping[str, torch.Tensor], device: torch.device) -> Archive:
+        stride = max(int(arrays["stride"]), 1)
         stamps = arrays["views.stamps"].long().numpy()
-        return Archive(max(int(arrays["stride"]), 1), Views.from_arrays(arrays, device), stamps)
+        return Archive(stride, Views.from_arrays(arrays, device), stamps)
 
     def select(self, pool: Pool) -> Selection:
-        archive = _extended(pool)
+        archive = _extended_archive(pool)
         if len(pool.ids) <= pool.budget:
             return keep_all(pool, archive)
-        cost = pose_distance(pool.poses, archive.views.poses).neg_().expm1_().mul_(-POSE_WEIGHT)
-        if pool.features is not None and archive.views.features is not None:
-            cost.add_(1 - products(pool.features, archive.views.features), alpha=APPEARANCE_WEIGHT)
         # Each step depends on the last, so the loop is quickest on the host.
-        costs = cost.cpu().numpy()
+        costs = _costs(pool, archive.views)
         rows = pool.protected()
-        taken = np.zeros(len(pool.ids))
-        taken[rows] = np.inf
-        cover = costs[rows].min(0)
+        is_taken = np.zeros(len(pool.ids), bool)
+        is_taken[rows] = True
+        least_costs = costs[rows].min(axis=0)
         while len(rows) < pool.budget:
-            rows.append(int((costs[:, cover.argmax()] + taken).argmin()))
-            taken[rows[-1]] = np.inf
-            np.minimum(cover, costs[rows[-1]], out=cover)
+            worst_covered = least_costs.argmax()
+            nearest = int(np.where(is_taken, np.inf, costs[:, worst_covered]).argmin())
+            rows.append(nearest)
+            is_taken[nearest] = True
+            least_costs = np.minimum(least_costs, costs[nearest])
 
         def why(row: int) -> str:
-            stand_in = rows[costs[rows, costs[row].argmin()].argmin()]
+            its_place = costs[row].argmin()
+            stand_in = rows[costs[rows, its_place].argmin()]
             return f"other places were worse covered; {pool.ids[stand_in]} covers its own"
 
-        return Selection(sorted(rows), why, archive)
+        return Selection(rows, why, archive)
 
 
-def _extended(pool: Pool) -> Archive:
+def _costs(pool: Pool, past: Views) -> Floats:
+    """(N,A): how poorly each frame of the pool stands in for each view of the archive."""
+    costs = POSE_WEIGHT * (1 - torch.exp(-pose_distance(pool.poses, past.poses)))
+    if pool.features is not None and past.features is not None:
+        costs += APPEARANCE_WEIGHT * (1 - pool.features @ past.features.T)
+    return costs.numpy(force=True)
+
+
+def _extended_archive(pool: Pool) -> Archive:
     offered = Views(pool.poses, pool.features)
     stride, views, stamps = pool.state or Archive(ARCHIVE_STRIDE, offered.take([]), pool.stamps[:0])
-    new = [row for row in range(pool.stored, len(pool.ids)) if not pool.ids[row] % stride]
-    # After a reset, the first ids need not include a fourth.
-    new = new if new or len(stamps) else [0]
-    views, stamps = views.joined(offered.take(new)), np.concatenate([stamps, pool.stamps[new]])
+    new = [row for row in range(pool.stored, len(pool.ids)) if pool.ids[row] % stride == 0]
+    if not new and not len(stamps):
+        # After a reset, the first ids need not include a multiple of the stride.
+        new = [0]
+    views = views.joined(offered.take(new))
+    stamps = np.concatenate([stamps, pool.stamps[new]])
     while len(stamps) > ARCHIVE_LIMIT:
-        stride, views, stamps = 2 * stride, views.take([*range(0, len(stamps), 2)]), stamps[::2]
+        stride *= 2
+        views = views.take(list(range(0, len(stamps), 2)))
+        stamps = stamps[::2]
     return Archive(stride, views, stamps)

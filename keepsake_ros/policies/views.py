@@ -7,8 +7,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from keepsake_ros.compute.device import uploaded
+
 
 class Views(NamedTuple):
+    """(V,4,4) poses and (V,D) features, on the memory's device."""
+
     poses: torch.Tensor
     features: torch.Tensor | None
 
@@ -20,11 +24,14 @@ class Views(NamedTuple):
         )
 
     def arrays(self, stamps: NDArray[np.int64]) -> dict[str, torch.Tensor]:
-        features = {} if self.features is None else {"views.features": self.features}
-        return {"views.poses": self.poses, "views.stamps": torch.from_numpy(stamps), **features}
+        """In the form of `Policy.arrays_of`."""
+        arrays = {"views.poses": self.poses, "views.stamps": torch.from_numpy(stamps)}
+        if self.features is not None:
+            arrays["views.features"] = self.features
+        return arrays
 
     def take(self, rows: list[int]) -> "Views":
-        index = torch.tensor(rows, dtype=torch.long, device=self.poses.device)
+        (index,) = uploaded([torch.tensor(rows, dtype=torch.long)], self.poses.device)
         features = None if self.features is None else self.features.index_select(0, index)
         return Views(self.poses.index_select(0, index), features)
 
