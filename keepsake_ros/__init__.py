@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from keepsake_ros.memory.memory import Memory
     from keepsake_ros.policies.pool import Policy, Pool, Selection
     from keepsake_ros.retrieval.hits import Hits
+    from keepsake_ros.retrieval.rendering import Rendered
     from keepsake_ros.retrieval.rule import Query, Ranking, Rule
     from keepsake_ros.settings.combined import Settings
 
@@ -38,6 +39,7 @@ __all__ = [
     "Pool",
     "Query",
     "Ranking",
+    "Rendered",
     "Rule",
     "Selection",
     "Settings",
@@ -54,6 +56,7 @@ _HOMES = (
     "bank.change",
     "retrieval.rule",
     "retrieval.hits",
+    "retrieval.rendering",
     "policies.pool",
     "memory.conventions",
     "memory.memory",

@@ -41,8 +41,6 @@ class TransformError(KeepsakeError):
 
 def for_the_log(error: BaseException) -> str:
     """Our own errors explain themselves. Any other needs its traceback."""
-    return (
-        str(error)
-        if isinstance(error, KeepsakeError)
-        else "".join(traceback.format_exception(error))
-    )
+    if isinstance(error, KeepsakeError):
+        return str(error)
+    return "".join(traceback.format_exception(error))

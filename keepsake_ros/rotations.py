@@ -17,6 +17,8 @@ Pose: TypeAlias = NDArray[np.float64]
 # Columns: the optical x, y and z axes in a body frame (x forward, y left, z up).
 OPTICAL_IN_BODY: Pose = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 _QUATERNION_TOLERANCE = 0.1
+# Below this angle an arc is as good as a line, and its sines would vanish.
+_LEAST_ARC = 1e-6
 
 # A position and an x, y, z, w quaternion.
 Placement = tuple[Sequence[float], Sequence[float]]
@@ -33,9 +35,14 @@ def pose_matrix(position: Sequence[float], quaternion: Sequence[float]) -> Pose:
 
 
 def camera_pose(position: Sequence[float], yaw: float, pitch: float = 0) -> Pose:
-    """With z up: yaw from +x towards +y, and pitch upwards, in radians."""
+    """The (4,4) camera-to-world pose, with optical axes, of a camera in a world with z up.
+
+    `position` is x, y and z in metres. `yaw` turns from +x towards +y, and `pitch` upwards, both
+    in radians.
+    """
     body = np.eye(4)
-    body[:3, :3], body[:3, 3] = euler2mat(0, -pitch, yaw), position
+    body[:3, :3] = euler2mat(0, -pitch, yaw)
+    body[:3, 3] = position
     return body @ OPTICAL_IN_BODY
 
 
@@ -75,11 +82,12 @@ def check_placement(position: Sequence[float], quaternion: Sequence[float]) -> N
 
 def slerp(start: Sequence[float], end: Sequence[float], share: float) -> list[float]:
     """The quaternion a share of the way along the shorter arc."""
-    first, second = np.divide(start, math.hypot(*start)), np.divide(end, math.hypot(*end))
+    first = np.divide(start, math.hypot(*start))
+    second = np.divide(end, math.hypot(*end))
     cosine = float(first @ second)
     angle = math.acos(min(abs(cosine), 1.0))
     weights = (1 - share, share)
-    if angle > 1e-6:
+    if angle > _LEAST_ARC:
         weights = (math.sin(weights[0] * angle), math.sin(weights[1] * angle))
     between = weights[0] * first + math.copysign(weights[1], cosine) * second
     return list(between / math.hypot(*between))

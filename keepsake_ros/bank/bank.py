@@ -92,9 +92,10 @@ class Bank:
         features = 0 if self.features is None else self.features.nbytes
         return self.poses.nbytes + features + int(self.columns.sizes.sum())
 
-    def first_recent_row(self, count: int) -> int:
-        """From this row on, the keyframes are among the last `count` frames that were offered."""
-        return int(self.ids.searchsorted(max(self.next_id - count, 0)))
+    def recent(self, count: int) -> list[Keyframe]:
+        """Those of the last `count` frames offered that are keyframes, oldest first."""
+        first_row = int(self.ids.searchsorted(max(self.next_id - count, 0)))
+        return list(self.keyframes[first_row:])
 
     def __contains__(self, id: object) -> bool:
         return self._row_of(id) is not None

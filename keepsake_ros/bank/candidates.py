@@ -37,7 +37,9 @@ class Candidates:
         self._last_frames = last = [block[-1] for block in self._blocks]
         self._given_sharpness = None if sharpness is None else _checked(sharpness, count)[last]
         # By frame. `upload_images` replaces some with their copies on the device.
-        self._images: list[torch.Tensor | None] = list(frames.images or [None] * count)
+        self._images: list[torch.Tensor | None] = (
+            [*frames.images] if frames.images else [None] * count
+        )
         self._given_images = [self._images[frame] for frame in last]
         depths = frames.tensors.get(DEPTH, [None] * count)
         if colour_grids is None:

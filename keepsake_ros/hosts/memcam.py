@@ -31,17 +31,23 @@ class MemCamMemory:
     """Stands in for the pipeline's dictionary of frames. A keyframe's id is its frame index."""
 
     def __init__(self, c2w: ArrayLike, image: ArrayLike, **overrides: object) -> None:
-        """Starts a video from its given first frame. Keywords change the preset."""
+        """Starts a video from its given first frame: a (4,4) c2w and a (1,3,1,H,W) image.
+
+        Keywords change the preset. Malformed arguments raise InputError.
+        """
         self.memory = Memory(preset("memcam", overrides))
         self._size: tuple[int | str, ...] = ("H", "W")
         self._update(c2w, image, "observed")
 
     def add(self, c2ws: ArrayLike, frames: ArrayLike) -> Change:
-        """A section's new frames, from -1 to 1, without the one it shares with the last section."""
+        """Offers a section's T new frames, without the one that it shares with the last section.
+
+        `c2ws` is (T,4,4), and `frames` (1,3,T,H,W) from -1 to 1. Malformed ones raise InputError.
+        """
         return self._update(c2ws, frames, "generated")
 
     def retrieve(self, c2ws: ArrayLike) -> list[int | None]:
-        """A frame index for each target, or None for each when there are no candidates."""
+        """A frame index for each of the (T,4,4) targets. Each is None if no frame is eligible."""
         anchor_start = self.memory.bank.next_id - ANCHOR_FRAMES
         anchor = range(anchor_start, anchor_start + ANCHOR_FRAMES)
         hits = self.memory.retrieve(optical_poses(c2ws), exclude=anchor)
@@ -53,7 +59,10 @@ class MemCamMemory:
         ]
 
     def frame(self, index: int) -> torch.Tensor:
-        """(1,3,1,H,W) as it was given: a retained frame, or the newest. Do not write to it."""
+        """A retained frame, or the newest, as the (1,3,1,H,W) that was given. Do not write to it.
+
+        Raises NotStoredError for any other index.
+        """
         if index == self.memory.bank.next_id - 1:
             return self._newest
         return self.memory[index].tensors["frame"][None, :, None]

@@ -42,7 +42,8 @@ def optical_poses(poses: ArrayLike) -> Floats:
         raise InputError(f"poses should hold no NaN and no value beyond {MAX_POSITION:g}")
     matrices = np.tile(np.eye(4), (*values.shape[:2], 1, 1))
     matrices[..., :3, 3] = values[..., :3]
-    pitch = np.radians(((values[..., 3] + 180) % 360 - 180).clip(-_STEEPEST_DEG, _STEEPEST_DEG))
+    pitch_deg = (values[..., 3] + 180) % 360 - 180
+    pitch = np.radians(pitch_deg.clip(-_STEEPEST_DEG, _STEEPEST_DEG))
     yaw = np.radians(values[..., 4])
     for at in np.ndindex(yaw.shape):
         # Pitch is upwards, as the host's retrieval reads it. Its own matrices turn the other way.
@@ -60,23 +61,40 @@ class WorldMemMemory:
         images: ArrayLike | None = None,
         **overrides: object,
     ) -> None:
-        """Takes the given context as one update. Keywords change the preset."""
-        settings, matrices = preset("worldmem", overrides), optical_poses(poses)
+        """Takes the given context as one update. Keywords change the preset.
+
+        The arguments are as for `add`. Malformed ones raise InputError.
+        """
+        settings = preset("worldmem", overrides)
+        matrices = optical_poses(poses)
         context = checked_video(latents, "latents", (*matrices.shape[:2], "C", "H", "W"))
-        self._shape, self._device = context.shape[2:], context.device
+        self._shape = context.shape[2:]
+        self._device = context.device
         self.memories = [Memory(settings) for _ in range(context.shape[1])]
         self._update(matrices, context, images, "observed")
 
     def add(
         self, poses: ArrayLike, latents: ArrayLike, images: ArrayLike | None = None
     ) -> list[Change]:
-        """New frames. Only an `encoder` reads images: (T,B,3,H,W), from 0 to 1."""
+        """Offers T generated frames of each of the B videos, and gives each video's `Change`.
+
+        Args:
+            poses: (T,B,5): x, y, z, pitch and yaw in degrees.
+            latents: (T,B,C,H,W) floats.
+            images: (T,B,3,H,W) from 0 to 1. Give them only with the setting `encoder`.
+
+        Raises:
+            InputError: An argument is malformed. No video's memory has then changed.
+        """
         matrices = self._poses(poses)
         new = checked_video(latents, "latents", (*matrices.shape[:2], *self._shape))
         return self._update(matrices, new, images, "generated")
 
     def retrieve(self, poses: ArrayLike, count: int = 8) -> References:
-        """The frames that together cover what the next frames' poses see."""
+        """For each video, `count` frames that together cover what the (T,B,5) poses see.
+
+        With too few frames stored, the oldest is repeated. Malformed poses raise InputError.
+        """
         targets = self._poses(poses).swapaxes(0, 1)
         picks = [_pick(*video, count) for video in zip(self.memories, targets, strict=True)]
         latents = [
@@ -86,7 +104,8 @@ class WorldMemMemory:
         return References(torch.tensor(picks).T, torch.stack(latents, 1).to(self._device))
 
     def _poses(self, poses: ArrayLike) -> Floats:
-        matrices, videos = optical_poses(poses), len(self.memories)
+        matrices = optical_poses(poses)
+        videos = len(self.memories)
         if matrices.shape[1] != videos:
             raise InputError(f"the batch has {videos} videos, but the poses {matrices.shape[1]}")
         return matrices
@@ -129,4 +148,5 @@ def _pick(memory: Memory, targets: Floats, count: int) -> list[int]:
         picks = hits.ids[0, hits.found[0]].tolist()
         # Among frames that see nothing, only the host's penalty for age decides.
         picks += [id for id in reversed(stored) if id not in picks]
-    return (picks + stored[:1] * count)[:count]
+    padding = [stored[0]] * count
+    return (picks + padding)[:count]

@@ -13,6 +13,7 @@ from keepsake_ros.geometry.intrinsics import NOMINAL_SIZE, Intrinsics
 from keepsake_ros.geometry.poses import Floats, checked_poses
 from keepsake_ros.limits import MAX_PATH_POSES
 from keepsake_ros.retrieval.hits import Hits
+from keepsake_ros.retrieval.rendering import Rendered
 
 # OpenGL's camera has y up and z backwards. The matrix is its own inverse.
 _OPENGL_FLIP = np.diag([1.0, -1, -1, 1])
@@ -69,7 +70,7 @@ class Conventions:
             return poses
         matrices = checked_poses(as_floats(poses, "poses"), MAX_PATH_POSES)
         if self.world_to_camera:
-            matrices = np.linalg.inv(matrices)
+            matrices = _inverses(matrices)
         return matrices @ _OPENGL_FLIP if self.axes == "opengl" else matrices
 
     def mounts_in(self, mounts: Any) -> Any:
@@ -102,12 +103,17 @@ class Conventions:
 
     # Each of these takes an answer in the default conventions, and gives it in the caller's.
 
+    def poses_out(self, poses: Floats) -> Floats:
+        if self.axes == "opengl":
+            poses = poses @ _OPENGL_FLIP
+        return _inverses(poses) if self.world_to_camera else poses
+
     def keyframe_out(self, keyframe: Keyframe) -> Keyframe:
         if self == DEFAULT_CONVENTIONS:
             return keyframe
         return replace(
             keyframe,
-            pose=self._pose_out(keyframe.pose),
+            pose=self.poses_out(keyframe.pose),
             intrinsics=self._intrinsics_out(keyframe.intrinsics),
             image=None if keyframe.image is None else self._images_out(keyframe.image),
             mount=None if keyframe.mount is None else self.mounts_in(keyframe.mount[None])[0],
@@ -120,10 +126,9 @@ class Conventions:
         keyframes = {id: self.keyframe_out(keyframe) for id, keyframe in hits.keyframes.items()}
         return replace(hits, keyframes=keyframes)
 
-    def rendered_out(self, rendered: Any) -> Any:
-        if not self._converts_images:
-            return rendered
-        return replace(rendered, images=self._images_out(rendered.images))
+    def rendered_out(self, rendered: Rendered) -> Rendered:
+        hits = None if rendered.hits is None else self.hits_out(rendered.hits)
+        return replace(rendered, images=self._images_out(rendered.images), hits=hits)
 
     @property
     def _converts_images(self) -> bool:
@@ -144,11 +149,6 @@ class Conventions:
                 f"{tuple(image.shape)}"
             )
         return image.movedim(channel_axis, 2)
-
-    def _pose_out(self, pose: Floats) -> Floats:
-        if self.axes == "opengl":
-            pose = pose @ _OPENGL_FLIP
-        return np.asarray(np.linalg.inv(pose), np.float64) if self.world_to_camera else pose
 
     def _intrinsics_out(self, camera: Intrinsics) -> Intrinsics:
         if not self.normalised_intrinsics:
@@ -175,6 +175,10 @@ def checked_conventions(conventions: object) -> Conventions:
     if not isinstance(conventions, Conventions):
         raise InputError(f"conventions should be a keepsake_ros.Conventions, not {conventions!r}")
     return conventions
+
+
+def _inverses(poses: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(poses), np.float64)
 
 
 def _normalised_rows(given: Floats) -> Floats:

@@ -17,8 +17,12 @@ from keepsake_ros.memory.conventions import Conventions
 from keepsake_ros.retrieval import check_k, retrieve
 from keepsake_ros.retrieval.by_image import retrieve_by_features
 from keepsake_ros.retrieval.hits import Hits
+from keepsake_ros.retrieval.rendering import Rendered, render_bank
 from keepsake_ros.schema import import_path_of
 from keepsake_ros.settings.memory import MemorySettings
+
+# What a ROS query can carry.
+_MOST_SKIPPED = 2**32 - 1
 
 
 class MemoryReader(ABC):
@@ -52,8 +56,7 @@ class MemoryReader(ABC):
     @property
     def recent(self) -> list[Keyframe]:
         """The window of the last `recent_frames` frames, oldest first. A block counts as one."""
-        bank = self.bank
-        window = bank.keyframes[bank.first_recent_row(self.settings.recent_frames) :]
+        window = self.bank.recent(self.settings.recent_frames)
         return [self.conventions.keyframe_out(keyframe) for keyframe in window]
 
     def __len__(self) -> int:
@@ -119,6 +122,53 @@ class MemoryReader(ABC):
             )
             return self.conventions.hits_out(hits)
 
+    def render(
+        self,
+        poses: ArrayLike,
+        intrinsics: ArrayLike | None = None,
+        *,
+        k: int = 4,
+        joint: bool = False,
+        exclude: Iterable[int] | None = None,
+        origin: Origin | None = None,
+        skip_recent: int = 0,
+    ) -> Rendered:
+        """Draws what the memory knows of the views from these poses, by reprojecting keyframes.
+
+        Args:
+            poses: (N,4,4) or (4,4): the views.
+            intrinsics: Their camera, as for `update`. Its width and height are the pictures'.
+                The default is the newest keyframe's, and so is the size of normalised intrinsics
+                that state none.
+            k: How many keyframes are drawn into each view.
+            joint: Draw one set of k into all the views.
+            exclude: Ids that must not be drawn.
+            origin: Draw only "observed" or only "generated" keyframes.
+            skip_recent: Leave out the last so many frames that were offered.
+
+        Returns:
+            `images` (N,H,W,3), `mask` (N,H,W) and `depth` (N,H,W) on the memory's device, and the
+            `hits` that were drawn. Where the mask is false nothing is known, and images are black.
+
+        Raises:
+            InputError: An argument is malformed, the work is past a limit, or no keyframe that
+                sees the views has an image.
+        """
+        bank = self.bank
+        newest_size = bank.keyframes[-1].intrinsics[4:] if bank.keyframes else None
+        with full_precision(self.device):
+            rendered = render_bank(
+                bank,
+                self.settings,
+                self.conventions.poses_in(poses),
+                self.conventions.intrinsics_in(intrinsics, newest_size),
+                k,
+                _excluded_ids(bank, exclude, skip_recent),
+                origin,
+                joint,
+            )
+            return self.conventions.rendered_out(rendered)
+
     def retrieve_by_image(
         self,
         images: PerFrame | None = None,
@@ -127,6 +177,7 @@ class MemoryReader(ABC):
         features: ArrayLike | None = None,
         exclude: Iterable[int] | None = None,
         origin: Origin | None = None,
+        skip_recent: int = 0,
     ) -> Hits:
         """Finds the keyframes that look most like each image, for a robot that has lost its pose.
 
@@ -136,6 +187,7 @@ class MemoryReader(ABC):
             features: (N,D), in place of images.
             exclude: Ids that must not be returned.
             origin: Return only "observed" or only "generated" keyframes.
+            skip_recent: Leave out the last so many frames that were offered.
 
         Returns:
             (N,k) hits, whose scores are cosines. One below `least_similarity` is not found.
@@ -150,7 +202,9 @@ class MemoryReader(ABC):
                 features = self._features_of_query(images)
             unit = unit_features(features, None, self.device)
             least = self.settings.least_similarity
-            hits = retrieve_by_features(self.bank, unit, int(k), least, exclude, origin)
+            bank = self.bank
+            excluded = _excluded_ids(bank, exclude, skip_recent)
+            hits = retrieve_by_features(bank, unit, int(k), least, excluded, origin)
             return self.conventions.hits_out(hits)
 
     def _features_of_query(self, images: PerFrame | None) -> torch.Tensor:
@@ -162,12 +216,17 @@ class MemoryReader(ABC):
         raise InputError("a query by image needs images and an encoder, or features")
 
 
+def check_skip_recent(skip_recent: int) -> None:
+    is_integer = isinstance(skip_recent, int | Integral) and not isinstance(skip_recent, bool)
+    if not (is_integer and 0 <= skip_recent <= _MOST_SKIPPED):
+        raise InputError(f"skip_recent should be a number of frames, not {skip_recent!r}")
+
+
 def _excluded_ids(
     bank: Bank, exclude: Iterable[int] | None, skip_recent: int
 ) -> Iterable[int] | None:
-    if not isinstance(skip_recent, int | Integral) or skip_recent < 0:
-        raise InputError(f"skip_recent should be a number of frames, not {skip_recent!r}")
+    check_skip_recent(skip_recent)
     if not skip_recent:
         return exclude
     given = () if exclude is None else as_integers(exclude, "exclude").tolist()
-    return [*given, *bank.ids[bank.first_recent_row(int(skip_recent)) :].tolist()]
+    return [*given, *(keyframe.id for keyframe in bank.recent(int(skip_recent)))]

@@ -15,17 +15,23 @@ from keepsake_ros.settings.memory import MemorySettings
 from keepsake_ros.settings.node import NodeSettings, ProcessSettings
 from keepsake_ros.text import read_text
 
+# One wrong letter makes another word of a name this short, as with rate and gate.
+_SHORT_NAME = 4
+
 
 class ReplaySettings(ProcessSettings, CameraSettings, MemorySettings):
     """Everything that decides which frames of a recording are kept."""
 
 
 class Settings(NodeSettings, ReplaySettings):
-    """Every setting."""
+    """Every setting, by name, as in `Settings(budget=64)`. A bad one raises InputError."""
 
     @classmethod
     def from_file(cls, path: str | Path) -> "Settings":
-        """Reads a YAML file of settings, either flat or as a ROS parameter file."""
+        """Reads a YAML file of settings, either flat or as a ROS parameter file.
+
+        Raises InputError if it cannot be read, or has an unknown name or a bad value.
+        """
         text = read_text(Path(path))
         try:
             values = yaml.safe_load(text)
@@ -35,17 +41,20 @@ class Settings(NodeSettings, ReplaySettings):
 
 
 def is_meant_for_us(name: str, schema: type[Schema] = Settings) -> bool:
-    """Our name, or one slip from it. A /** section also holds other nodes' parameters."""
+    """Whether it is a setting or a misspelling of one, not a parameter of some other node."""
     name = name.lower().replace("-", "_")
-    for ours in schema.fields:
-        shared = sum(
-            block.size for block in difflib.SequenceMatcher(None, name, ours).get_matching_blocks()
-        )
-        # One letter makes another word of a short name, as with rate and gate.
-        slips = 1 if len(ours) > 4 or len(name) != len(ours) else 0
-        if max(len(name), len(ours)) - shared <= slips or sorted(name) == sorted(ours):
-            return True
-    return False
+    return any(_could_mean(name, ours) for ours in schema.fields)
+
+
+def _could_mean(name: str, ours: str) -> bool:
+    """Whether it is our name, or has one letter added, missing or wrong, or letters swapped."""
+    if sorted(name) == sorted(ours):
+        return True
+    if len(name) == len(ours) <= _SHORT_NAME:
+        return False
+    matches = difflib.SequenceMatcher(None, name, ours).get_matching_blocks()
+    shared_letters = sum(match.size for match in matches)
+    return max(len(name), len(ours)) - shared_letters <= 1
 
 
 def ignoring(name: str, schema: type[Schema] = Settings) -> str:
