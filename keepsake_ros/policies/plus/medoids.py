@@ -18,14 +18,17 @@ class Medoids:
     def __init__(
         self, costs: Costs, rents: Costs, rows: Iterable[int], fixed: Sequence[int]
     ) -> None:
-        self._costs, self._rents = costs, rents
+        """`rows` are chosen at the start. `fixed` ones are too, and are never removed."""
+        self._costs = costs
+        self._rents = rents
         self.rows = list(dict.fromkeys([*fixed, *rows]))
         self._fixed = len(fixed)
         # Dearer than any row, for columns that have no second choice.
         self._unserved = 2 * costs.max(0)
         # For each column: the slot of its cheapest chosen row, that cost, and the next cheapest.
         self._nearest = np.zeros(costs.shape[1], np.intp)
-        self._best, self._second = self._unserved.copy(), self._unserved.copy()
+        self._best = self._unserved.copy()
+        self._second = self._unserved.copy()
         self._stale = np.ones(costs.shape[1], bool)
 
     def add(self, row: int) -> None:
@@ -34,51 +37,64 @@ class Medoids:
 
     def resize(self, count: int) -> None:
         """Adds the most useful rows or removes the least, one at a time."""
-        costs, rows = self._costs, self.rows
-        while len(rows) > count:
-            nearest, best, second = self._nearest_two()
-            loss = np.bincount(nearest, second - best, len(rows)) - self._rents[rows]
-            slot = self._fixed + int(loss[self._fixed :].argmin())
-            self._note(rows.pop(slot))
-            nearest -= nearest > slot
-        if len(rows) < count:
-            best = costs[rows].min(0) if rows else self._unserved
-            barred = self._rents.copy()
-            barred[rows] = np.inf
-            while len(rows) < count:
-                self.add(int((np.minimum(costs, best).sum(1) + barred).argmin()))
-                best, barred[rows[-1]] = np.minimum(best, costs[rows[-1]]), np.inf
+        while len(self.rows) > count:
+            slot = self._fixed + int(self.losses()[self._fixed :].argmin())
+            self._note(self.rows.pop(slot))
+            self._nearest[self._nearest > slot] -= 1
+        if len(self.rows) < count:
+            self._grow(count)
+
+    def losses(self) -> NDArray[np.float64]:
+        """For each chosen row: how much the total would rise without it."""
+        nearest, best, second = self._nearest_two()
+        return np.asarray(
+            np.bincount(nearest, second - best, len(self.rows)) - self._rents[self.rows]
+        )
 
     def swap(self) -> None:
         """Makes the best exchanges of a chosen row for another, until none gains."""
-        rows, fixed = self.rows, self._fixed
-        others = np.setdiff1d(np.arange(len(self._costs)), rows, assume_unique=True)
-        for _ in range(
-            _MOST_SWAPS if len(rows) > fixed and len(others) and self._costs.size else 0
-        ):
-            nearest, best, second = self._nearest_two()
-            # Sorted by who serves them, the columns of one chosen row can be summed as a run.
-            order = nearest.argsort()
-            counts = np.bincount(nearest, minlength=len(rows))
-            offered = self._costs[others].take(order, axis=1)
-            with_both = np.minimum(offered, best[order])
-            orphaned = np.minimum(offered, second[order], out=offered)
-            orphaned -= with_both
-            change = np.zeros((len(others), len(rows)), np.float32)
-            change[:, counts > 0] = np.add.reduceat(
-                orphaned, (counts.cumsum() - counts)[counts > 0], 1
-            )
-            total = float(best.sum())
-            change += (with_both.sum(1) - total + self._rents[others])[:, None] - self._rents[rows]
-            change[:, :fixed] = np.inf
-            other, slot = divmod(int(change.argmin()), len(rows))
-            if change[other, slot] >= -_LEAST_GAIN * total:
+        if len(self.rows) == self._fixed or not self._costs.size:
+            return
+        others = np.setdiff1d(np.arange(len(self._costs)), self.rows, assume_unique=True)
+        for _ in range(_MOST_SWAPS):
+            if not len(others):
                 return
-            rows[slot], others[other] = int(others[other]), rows[slot]
-            self._note(rows[slot])
+            changes = self._changes_by_exchange(others)
+            other, slot = divmod(int(changes.argmin()), len(self.rows))
+            if changes[other, slot] >= -_LEAST_GAIN * self._best.sum():
+                return
+            self.rows[slot], others[other] = int(others[other]), self.rows[slot]
+            self._note(self.rows[slot])
             self._note(others[other])
             # A row that gains in no exchange now seldom does after this one.
-            others = others[change.min(1) < 0]
+            others = others[changes.min(1) < 0]
+
+    def _grow(self, count: int) -> None:
+        best = self._costs[self.rows].min(0) if self.rows else self._unserved
+        rents = self._rents.copy()
+        rents[self.rows] = np.inf
+        while len(self.rows) < count:
+            row = int((np.minimum(self._costs, best).sum(1) + rents).argmin())
+            self.add(row)
+            best = np.minimum(best, self._costs[row])
+            rents[row] = np.inf
+
+    def _changes_by_exchange(self, others: NDArray[np.int64]) -> Costs:
+        """How the total changes if each of the others takes each slot, as in FastPAM."""
+        nearest, best, second = self._nearest_two()
+        # Sorted by who serves them, the columns of one chosen row can be summed as a run.
+        order = nearest.argsort()
+        counts = np.bincount(nearest, minlength=len(self.rows))
+        starts = counts.cumsum() - counts
+        offered = self._costs[others].take(order, axis=1)
+        with_both = np.minimum(offered, best[order])
+        by_removal = np.minimum(offered, second[order]) - with_both
+        by_addition = with_both.sum(1) - best.sum() + self._rents[others]
+        changes = np.zeros((len(others), len(self.rows)), np.float32)
+        changes[:, counts > 0] = np.add.reduceat(by_removal, starts[counts > 0], axis=1)
+        changes += by_addition[:, None] - self._rents[self.rows]
+        changes[:, : self._fixed] = np.inf
+        return changes
 
     def _note(self, row: int) -> None:
         """A row that comes or goes changes only the columns that it serves first or second."""
@@ -90,7 +106,9 @@ class Medoids:
             chosen = self._costs.T[stale].take(self.rows, axis=1)
             nearest = chosen.argmin(1)
             cells = np.arange(len(stale)), nearest
-            self._nearest[stale], self._best[stale] = nearest, chosen[cells]
+            self._nearest[stale] = nearest
+            self._best[stale] = chosen[cells]
             chosen[cells] = self._unserved[stale]
-            self._second[stale], self._stale[stale] = chosen.min(1), False
+            self._second[stale] = chosen.min(1)
+            self._stale[stale] = False
         return self._nearest, self._best, self._second

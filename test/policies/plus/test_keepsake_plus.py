@@ -51,10 +51,10 @@ def test_on_a_path_that_never_returns_the_state_is_bounded_and_the_start_remembe
     features, memory = features_along(poses, 10), Memory(device=device)
     for chunk in np.split(np.arange(3040), 40):
         memory.update(poses[chunk], features=features[chunk])
-        summary, records, _ = memory.bank.policy_state
-        assert len(summary.weights) <= 512
-        assert len(records) <= 32 + 76
-    assert summary.weights.sum() == 3040
+        views = memory.bank.policy_state.demand.whole().views
+        assert len(views) <= 512
+        assert len(memory.bank.policy_state.records) == 32
+    assert views.weights.sum() == 3040
     assert np.diff([0, *memory.ids]).max() < 2 * 3040 / 32
 
 

@@ -1,0 +1,54 @@
+"""Which keyframes take part in an update, so that its cost does not grow with the bank."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.policies.plus.costs import Metric
+from keepsake_ros.policies.plus.table import Rows
+
+# In a bank up to this size, all of them do.
+WHOLE_BANK = 64
+# Otherwise: this many around the new frames, or one for each if there are more frames...
+NEAR = 40
+# ...and this many around the keyframe that is worth least, so that its slot can move here.
+FAR = 16
+# Positions alone narrow the search to this many times as many.
+_SHORTLIST = 4
+
+
+class Neighbourhood(NamedTuple):
+    """Rows of the pool, ascending."""
+
+    rows: Rows
+    # Those whose own neighbours are here too, so that their worth is not overrated.
+    inner: Rows
+
+    @classmethod
+    def of(
+        cls, kept: Rows, new: Rows, poses: Floats, worth: Floats | None, metric: Metric
+    ) -> "Neighbourhood":
+        """`poses` and `worth` have a row for each of the pool's. No worth: nothing need go."""
+        if len(kept) <= WHOLE_BANK:
+            return cls(kept, kept)
+        parts = [_around(new, kept, max(NEAR, len(new)), poses, metric)] if len(new) else []
+        if worth is not None or not parts:
+            cheapest = kept[[0 if worth is None else int(worth[kept].argmin())]]
+            count = FAR if parts else NEAR + FAR
+            parts.append(np.r_[cheapest, _around(cheapest, kept, count, poses, metric)])
+        inner = [part[: len(part) // 2] for part in parts]
+        return cls(np.unique(np.concatenate(parts)), np.unique(np.concatenate(inner)))
+
+
+def _around(centres: Rows, kept: Rows, count: int, poses: Floats, metric: Metric) -> Rows:
+    """The kept rows whose views are most like the centres', the nearest first."""
+    shortlist = kept
+    if len(kept) > _SHORTLIST * count:
+        positions = poses[kept, :3, 3]
+        low, high = poses[centres, :3, 3].min(0), poses[centres, :3, 3].max(0)
+        offsets = positions - positions.clip(low, high)
+        distances = np.einsum("ni,ni->n", offsets, offsets)
+        shortlist = kept[distances.argpartition(_SHORTLIST * count)[: _SHORTLIST * count]]
+    _, motion = metric.travel_and_motion(poses[centres], poses[shortlist])
+    return np.asarray(shortlist[motion.min(0).argsort(kind="stable")[:count]])
