@@ -7,12 +7,18 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
+from keepsake_ros.bank.keyframe import Keyframe
 from keepsake_ros.intake.messages import Pixels
 
 BACKGROUND = (24, 26, 30)
 INK = (235, 235, 235)
 _CAPTION_HEIGHT = 26
 _GAP = 4
+_LABEL_HEIGHT = 18
+_CHARACTER_WIDTH = 8
+_FONT_SCALE = 0.45
+# A grid without tiles still needs room for its caption.
+_EMPTY_TILE_WIDTH = 80
 ItemT = TypeVar("ItemT")
 
 
@@ -27,13 +33,13 @@ def blank(width: int, height: int) -> Pixels:
 
 
 def write(picture: Pixels, text: str, at: tuple[int, int], colour: Sequence[int] = INK) -> None:
-    cv2.putText(picture, text, at, cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1, cv2.LINE_AA)
+    cv2.putText(picture, text, at, cv2.FONT_HERSHEY_SIMPLEX, _FONT_SCALE, colour, 1, cv2.LINE_AA)
 
 
 def shrunk(image: Pixels, width: int, height: int) -> Pixels:
     """Scaled to fit in that size, with its proportions kept."""
     scale = min(width / image.shape[1], height / image.shape[0])
-    size = [max(int(side * scale), 1) for side in image.shape[1::-1]]
+    size = max(int(image.shape[1] * scale), 1), max(int(image.shape[0] * scale), 1)
     return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), dtype=np.uint8)
 
 
@@ -49,23 +55,32 @@ def tile(image: Pixels | None, label: str, width: int) -> Pixels:
     return labelled(picture, label)
 
 
+def keyframe_tile(keyframe: Keyframe, label: str, width: int) -> Pixels:
+    return tile(None if keyframe.image is None else keyframe.image.numpy(force=True), label, width)
+
+
 def labelled(image: Pixels, label: str) -> Pixels:
+    """A copy with the label in its top left corner."""
     picture = image.copy()
-    picture[:18, : 8 * len(label) + 8] = BACKGROUND
+    picture[:_LABEL_HEIGHT, : _CHARACTER_WIDTH * (len(label) + 1)] = BACKGROUND
     write(picture, label, (3, 13))
     return picture
 
 
 def grid(tiles: Sequence[Pixels], columns: int) -> Pixels:
-    height, width = (side + _GAP for side in (tiles[0].shape[:2] if tiles else (0, 80)))
-    picture = blank(columns * width, math.ceil(len(tiles) / columns) * height)
+    """Tiles of one size, row by row."""
+    height, width = tiles[0].shape[:2] if tiles else (0, _EMPTY_TILE_WIDTH)
+    rows = math.ceil(len(tiles) / columns)
+    picture = blank(columns * (width + _GAP), rows * (height + _GAP))
     for index, thumbnail in enumerate(tiles):
-        top, left = index // columns * height, index % columns * width
-        picture[top : top + height - _GAP, left : left + width - _GAP] = thumbnail
+        row, column = divmod(index, columns)
+        top, left = row * (height + _GAP), column * (width + _GAP)
+        picture[top : top + height, left : left + width] = thumbnail
     return picture
 
 
 def sheet(tiles: Sequence[Pixels], caption: str, columns: int) -> Pixels:
+    """A grid under a caption."""
     body = grid(tiles, columns)
     heading = blank(body.shape[1], _CAPTION_HEIGHT)
     write(heading, caption, (3, 18))
