@@ -93,6 +93,14 @@ class Graph:
             self._executor.spin_once(timeout_sec=0.02)
         return result
 
+    def wait_for_exit(self, condition):
+        """For what the node sends as it stops."""
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            assert time.monotonic() < deadline, self.log
+            self._executor.spin_once(timeout_sec=0.02)
+        assert self.process.wait(PATIENCE) == 0, self.log
+
     def listen(self, message_type, topic, profile=qos.LATCHED):
         messages = []
         self.node.create_subscription(message_type, topic, messages.append, profile)
@@ -131,6 +139,9 @@ class Graph:
 
     def keyframes(self, **fields):
         return self.call(GetKeyframes, "get_keyframes", **fields)
+
+    def ids(self):
+        return [keyframe.id for keyframe in self.keyframes().keyframes]
 
     def readings(self, **expected):
         """The next diagnostics that have the expected values."""

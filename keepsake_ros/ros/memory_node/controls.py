@@ -1,7 +1,6 @@
 """The operator's services."""
 
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -17,6 +16,9 @@ from keepsake_ros.ros.memory_node.updates import Updates
 from keepsake_ros.ros.status import describe, require_instance
 from keepsake_ros.srv import EditKeyframes, ForgetBetween, UseSnapshot
 
+# Fills in a reply from a request, or raises. It returns a note for the caller, which may be empty.
+Handler = Callable[[Any, Any], Awaitable[str]]
+
 
 class Controls:
     def __init__(
@@ -29,25 +31,27 @@ class Controls:
         flush: Callable[[], None],
     ) -> None:
         """`flush` queues the cameras' open chunks, so that an edit follows all that was seen."""
-        self._deferred, self._memory, self._updates = deferred, memory, updates
-        self._persistence, self._state, self._flush = persistence, state, flush
-        self._serve(Trigger, "pause", lambda _: self._pause(True))
-        self._serve(Trigger, "resume", lambda _: self._pause(False))
-        self._serve(Trigger, "reset", lambda _: self._edit(memory.reset))
-        for edit in (memory.pin, memory.unpin, memory.forget):
-            self._serve(EditKeyframes, edit.__name__, partial(self._by_id, edit))
+        self._deferred = deferred
+        self._memory = memory
+        self._updates = updates
+        self._persistence = persistence
+        self._state = state
+        self._flush = flush
+        self._serve(Trigger, "pause", partial(self._set_paused, True))
+        self._serve(Trigger, "resume", partial(self._set_paused, False))
+        self._serve(Trigger, "reset", self._reset)
+        self._serve(EditKeyframes, "pin", partial(self._edit_by_id, memory.pin, None))
+        self._serve(EditKeyframes, "unpin", partial(self._edit_by_id, memory.unpin, None))
+        self._serve(EditKeyframes, "forget", partial(self._edit_by_id, memory.forget, "forget"))
         self._serve(ForgetBetween, "forget_between", self._forget_between)
         self._serve(UseSnapshot, "save", self._save)
         self._serve(UseSnapshot, "load", self._load)
 
-    def _serve(self, service: Any, name: str, start: Callable[[Any], Future[Any]]) -> None:
+    def _serve(self, service: Any, name: str, handle: Handler) -> None:
         async def callback(request: Any, reply: Any) -> Any:
             try:
                 self._state.require_active()
-                change = await self._deferred.result(start(request))
-                # A save goes on from the worker to the saver.
-                if isinstance(change, Future):
-                    await self._deferred.result(change)
+                note = await handle(request, reply)
             except Exception as error:
                 status, _ = describe(error)
                 if service is Trigger:
@@ -57,47 +61,72 @@ class Controls:
                 return reply
             if service is Trigger:
                 reply.success = True
-            elif service is UseSnapshot:
-                reply.instance = self._memory.instance
+                reply.message = note
             else:
-                reply.version, reply.evicted = change.version, change.evicted
+                reply.status.message = note
             return reply
 
         self._deferred.serve(service, f"~/{name}", callback)
 
-    def _pause(self, paused: bool) -> Future[None]:
+    async def _set_paused(self, paused: bool, request: Any, reply: Any) -> str:
         """The reply comes once the frames that were already taken are in."""
         self._state.paused = paused
-        self._flush()
-        return self._updates.worker.submit(lambda: None)
+        await self._in_turn(lambda: None)
+        return ""
 
-    def _edit(self, edit: Callable[[], Change]) -> Future[Change]:
+    async def _reset(self, request: Any, reply: Any) -> str:
         self._state.require_writable()
-        self._flush()
-        return self._updates.edit(edit)
+        _, note = await self._edit(self._memory.reset, "reset")
+        return note
 
-    def _by_id(self, edit: Callable[[Any], Change], request: Any) -> Future[Change]:
+    async def _edit_by_id(
+        self, edit: Callable[[Any], Change], step: str | None, request: Any, reply: Any
+    ) -> str:
         def checked() -> Change:
             require_instance(request.instance, self._memory.instance)
             return edit(request.ids)
 
-        return self._edit(checked)
+        return await self._edit_keyframes(checked, step, reply)
 
-    def _forget_between(self, request: Any) -> Future[Change]:
-        return self._edit(
-            partial(
-                self._memory.forget_between, nanoseconds(request.start), nanoseconds(request.end)
-            )
-        )
+    async def _forget_between(self, request: Any, reply: Any) -> str:
+        period = nanoseconds(request.start), nanoseconds(request.end)
+        forget = partial(self._memory.forget_between, *period)
+        return await self._edit_keyframes(forget, "forget", reply)
 
-    def _save(self, request: Any) -> Future[Future[None]]:
+    async def _save(self, request: Any, reply: Any) -> str:
         self._state.require_writable()
-        path = self._persistence.path_of(request.name)
-        self._flush()
-        return self._updates.worker.submit(partial(self._persistence.save, path))
+        path = self._persistence.folder.path_to_save(request.name)
+        saving = await self._in_turn(partial(self._persistence.save, path))
+        await self._deferred.result(saving)
+        reply.instance = self._memory.instance
+        return f"saved {path}"
 
-    def _load(self, request: Any) -> Future[Change]:
+    async def _load(self, request: Any, reply: Any) -> str:
+        path = self._persistence.folder.path_to_load(request.name)
+        change, note = await self._edit(partial(self._memory.restore, path), "load")
+        reply.instance = self._memory.instance
+        loaded = f"loaded {len(change.admitted)} keyframes from {path}"
+        if change.evicted:
+            loaded += f", and left out {len(change.evicted)} that do not fit the budget"
+        return f"{loaded}; {note}" if note else loaded
+
+    async def _edit_keyframes(
+        self, edit: Callable[[], Change], step: str | None, reply: Any
+    ) -> str:
+        self._state.require_writable()
+        change, note = await self._edit(edit, step)
+        reply.version = change.version
+        reply.evicted = change.evicted
+        return note
+
+    async def _edit(self, edit: Callable[[], Change], step: str | None) -> tuple[Change, str]:
+        """The change, and a note that names its backup if it needed one."""
         self._flush()
-        return self._updates.edit(
-            partial(self._memory.restore, self._persistence.path_of(request.name))
-        )
+        change = await self._deferred.result(self._updates.edit(edit, step))
+        backup = self._persistence.backup_of(change)
+        return change, f"to undo this, load {backup}" if backup else ""
+
+    async def _in_turn(self, job: Callable[[], Any]) -> Any:
+        """Runs the job behind every frame that has been taken so far."""
+        self._flush()
+        return await self._deferred.result(self._updates.worker.submit(job))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
@@ -11,30 +11,39 @@ from keepsake_ros.ros.resources import RosResources
 
 # A fault colours the status for this long, and its kind is logged no more often.
 _RECENT_SECONDS = 5.0
+# These lose a chunk or put the map at risk. Other faults are warnings.
+_ERRORS = {"failed", "snapshot"}
+
+
+class _Fault(NamedTuple):
+    time: float
+    cause: str
 
 
 class Diagnostics:
     def __init__(self, resources: RosResources, values: Callable[[], Mapping[str, object]]) -> None:
-        self._node, self._values = resources.node, values
-        self._faults: dict[str, tuple[float, str]] = {}
-        self._logged: dict[str, float] = {}
+        self._node = resources.node
+        self._values = values
+        self._faults: dict[str, _Fault] = {}
+        self._logged_at: dict[str, float] = {}
         self._publisher = resources.publisher(DiagnosticArray, "/diagnostics", qos.DIAGNOSTICS)
-        resources.every(1.0, self._publish)
+        resources.every(1.0, self.publish)
 
     def report(self, kind: str, cause: str) -> None:
+        """Notes a fault. Any thread may call it."""
         now = time.monotonic()
-        self._faults[kind] = now, cause
-        if kind not in self._logged or now - self._logged[kind] >= _RECENT_SECONDS:
-            self._logged[kind] = now
+        self._faults[kind] = _Fault(now, cause)
+        if kind not in self._logged_at or now - self._logged_at[kind] >= _RECENT_SECONDS:
+            self._logged_at[kind] = now
             self._node.get_logger().warning(f"{kind}: {cause}")
 
-    def _publish(self) -> None:
-        faults, now = self._faults.copy(), time.monotonic()
-        recent = {kind: cause for kind, (at, cause) in faults.items() if now - at < _RECENT_SECONDS}
-        values = {
-            **self._values(),
-            **{f"last_fault.{k}": cause for k, (_, cause) in faults.items()},
-        }
+    def publish(self) -> None:
+        values = dict(self._values())
+        recent = {}
+        for kind, fault in self._faults.copy().items():
+            values[f"last_fault.{kind}"] = fault.cause
+            if time.monotonic() - fault.time < _RECENT_SECONDS:
+                recent[kind] = fault.cause
         status = DiagnosticStatus(
             level=_level(recent),
             name=f"{self._node.get_fully_qualified_name().lstrip('/')}: memory",
@@ -48,6 +57,6 @@ class Diagnostics:
 
 
 def _level(recent: Mapping[str, str]) -> Any:
-    if recent.keys() & {"failed", "snapshot"}:
+    if recent.keys() & _ERRORS:
         return DiagnosticStatus.ERROR
     return DiagnosticStatus.WARN if recent else DiagnosticStatus.OK

@@ -1,17 +1,28 @@
 """The lifecycle node."""
 
 import gc
-from typing import Any
+import sys
+import time
+from typing import Any, NoReturn
 
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from keepsake_ros.errors import InputError, KeepsakeError, for_the_log
-from keepsake_ros.ros.context import ros_context, spin_until_interrupted
+from keepsake_ros.ros.context import Spinner, exit_now, ros_context
 from keepsake_ros.ros.memory_node.server import LIVE_SETTINGS, MemoryServer
 from keepsake_ros.ros.parameters import declare_settings, with_changes
 from keepsake_ros.ros.resources import RosResources
 from keepsake_ros.settings.combined import Settings
+from keepsake_ros.settings.own_code import refuse_import_path
+
+# These may name a class to import, which only whoever starts the process may choose.
+_MAY_NAME_CODE = ("policy", "rule")
+# For the last replies and diagnostics to leave.
+_FAREWELL_SECONDS = 0.1
+# At Python's 5 ms, a long query on its own thread would cost a callback that long for each of its
+# calls that releases the GIL.
+_THREAD_SWITCH_SECONDS = 0.0005
 
 
 class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
@@ -52,6 +63,8 @@ class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
         return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, state: Any) -> Any:
+        if self._server is not None:
+            self._server.finish_queue()
         self._resources.close()
         self._server = None
         # Callbacks form cycles, which would hold the keyframes and the encoder on the device.
@@ -64,31 +77,57 @@ class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
     def on_error(self, state: Any) -> Any:
         return self.on_cleanup(state)
 
+    def stop(self, spinner: Spinner) -> None:
+        """After a signal: finishes the queue as far as shutdown_timeout allows, and saves."""
+        server = self._server
+        if server is None:
+            return
+        server.begin_exit()
+        # Callbacks go on, so that callers get their replies and late frames are counted.
+        deadline = spinner.interrupted_at + self.settings.shutdown_timeout
+        spinner.spin_until(lambda: server.is_idle or time.monotonic() > deadline)
+        # A lifecycle manager may have cleaned up in the meantime.
+        if server is self._server:
+            server.end_exit()
+            farewell = time.monotonic() + _FAREWELL_SECONDS
+            spinner.spin_until(lambda: time.monotonic() > farewell)
+        self._resources.close()
+
     def _check_parameters(self, parameters: list[Any]) -> Any:
-        changes = {p.name: p.value for p in parameters if p.name in Settings.fields}
         try:
-            before = self.settings
-            settings = with_changes(before, changes)
-            if self._server is not None and settings != before:
-                if settings.replace(**before.values(LIVE_SETTINGS)) != before:
-                    raise InputError(
-                        f"settings other than {', '.join(LIVE_SETTINGS)} change only while "
-                        "unconfigured: deactivate and clean up"
-                    )
-                self._server.change(settings)
+            self._apply({p.name: p.value for p in parameters if p.name in Settings.fields})
         except KeepsakeError as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
 
+    def _apply(self, changes: dict[str, object]) -> None:
+        before = self.settings
+        settings = with_changes(before, changes)
+        for name in _MAY_NAME_CODE:
+            refuse_import_path(getattr(settings, name), name, allowed=getattr(before, name))
+        if self._server is None or settings == before:
+            return
+        if settings.replace(**before.values(LIVE_SETTINGS)) != before:
+            raise InputError(
+                f"settings other than {', '.join(LIVE_SETTINGS)} change only while "
+                "unconfigured: deactivate and clean up"
+            )
+        self._server.change(settings)
 
-def run(arguments: list[str]) -> int:
+
+def run(arguments: list[str]) -> NoReturn:
+    """Runs the node until a signal, and ends the process."""
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     with ros_context(arguments, receives_camera=True):
         node = KeepsakeNode()
         if node.settings.autostart:
             for transition in (node.trigger_configure, node.trigger_activate):
                 if transition() != TransitionCallbackReturn.SUCCESS:
-                    return 1
-        spin_until_interrupted(node)
-        node.on_cleanup(None)
+                    raise SystemExit(1)
+        spinner = Spinner(node)
+        spinner.spin_until_interrupted()
+        node.stop(spinner)
+        spinner.close()
         node.destroy_node()
-        return 0
+    # An abandoned update or a long query may still be running, and Python would wait for it.
+    exit_now(0)

@@ -24,6 +24,7 @@ from keepsake_ros.ros.memory_node.worker import Worker
 from keepsake_ros.ros.resources import RosResources
 from keepsake_ros.settings.combined import Settings
 
+# The settings that can change while the memory runs.
 LIVE_SETTINGS = ("budget", "budget_mb", "query_only")
 
 
@@ -31,48 +32,66 @@ class MemoryServer:
     def __init__(self, resources: RosResources, settings: Settings) -> None:
         """Closing `resources` undoes all of it, last part first."""
         limit_threads(settings.threads)
-        self._state = state = NodeState(settings)
-        self.memory = memory = QueuedMemory(settings)
+        self._log = resources.node.get_logger()
+        self._state = NodeState(settings)
+        self.memory = QueuedMemory(settings)
         # First, so that a client who finds the services finds them ready.
-        memory.load_encoder()
-        self._frame_counts = frame_counts = FrameCounts(
-            Diagnostics(resources, self._readings).report
-        )
-        self._persistence = persistence = Persistence(
-            resources, memory, settings, frame_counts.report
-        )
+        self.memory.load_encoder()
 
-        outputs = Outputs(resources, memory, memory.world_frame)
-        self._updates = updates = Updates(Worker(settings.queue_frames), frame_counts, outputs)
-        self._cameras = cameras = Cameras(resources, memory, state, updates, frame_counts)
+        self._diagnostics = Diagnostics(resources, self._readings)
+        report = self._diagnostics.report
+        self._frame_counts = FrameCounts(report)
+        self._persistence = Persistence(resources, self.memory, settings, report)
+        outputs = Outputs(resources, self.memory)
+        self._visuals = Visuals(resources, self.memory, outputs.header, report)
+        self._worker = Worker(settings.queue_frames)
+        self._updates = Updates(self._worker, self._frame_counts, outputs, self._persistence)
+        self._cameras = Cameras(
+            resources, self.memory, self._state, self._updates, self._frame_counts
+        )
         self._share_queue_bytes()
-        Visuals(resources, memory, outputs.header)
-        self._branches = branches = Branches(
-            resources, memory, settings.max_branches, state.require_active
+        self._serve_requests(resources, outputs)
+        resources.callback(self._updates.close)
+        self._while_active = resources.enter_context(RosResources(resources.node))
+
+    def _serve_requests(self, resources: RosResources, outputs: Outputs) -> None:
+        state = self._state
+        self._branches = Branches(
+            resources, self.memory, state.settings.max_branches, state.require_active
         )
         deferred = Deferred(resources)
-        Controls(deferred, memory, updates, persistence, state, cameras.before_edit)
+        Controls(
+            deferred,
+            self.memory,
+            self._updates,
+            self._persistence,
+            state,
+            self._cameras.before_edit,
+        )
         GeneratorInput(
             resources,
             deferred,
-            branches,
-            updates,
-            frame_counts,
+            self._branches,
+            self._updates,
+            self._frame_counts,
             state,
             self._accept,
-            cameras.has_publisher,
+            self._cameras.has_publisher,
         )
         self._queries = Queries(
             resources,
             deferred,
-            updates.worker,
-            branches,
+            self._worker,
+            self._branches,
             outputs.header,
             self._accept,
-            frame_counts.report,
+            self._frame_counts.report,
         )
-        resources.callback(updates.worker.close)
-        self._while_active = resources.enter_context(RosResources(resources.node))
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether every queued chunk and edit is done."""
+        return self._worker.is_idle
 
     def activate(self) -> None:
         if self._state.settings.use_camera:
@@ -84,11 +103,38 @@ class MemoryServer:
         self._state.active = False
         self._while_active.close()
 
+    def finish_queue(self) -> None:
+        """Takes no more frames, and blocks for up to shutdown_timeout for those that wait."""
+        self.deactivate()
+        self._worker.wait(self._state.settings.shutdown_timeout)
+
+    def begin_exit(self) -> None:
+        """Takes no more frames. What is stored is saved at once, in case a kill follows."""
+        self.deactivate()
+        self._persistence.save_soon()
+
+    def end_exit(self) -> None:
+        """Drops the frames that are still queued, and gives the final count."""
+        self._updates.abandon()
+        self._diagnostics.publish()
+        counts = self._frame_counts
+        drops = "".join(
+            f", {frames} dropped as {reason}" for reason, frames in counts.dropped.items() if frames
+        )
+        self._log.info(
+            f"stopping with {len(self.memory)} keyframes: {counts.received} frames received, "
+            f"{self._updates.considered} considered{drops}"
+        )
+
     def change(self, settings: Settings) -> None:
-        """Only LIVE_SETTINGS may differ. A new budget takes effect behind the queued frames."""
+        """Only LIVE_SETTINGS may differ. A new budget takes effect behind the queued frames.
+
+        Raises a KeepsakeError, and changes nothing, if the pinned keyframes do not fit.
+        """
         before = self._state.settings
         budgets = settings.budget, settings.budget_mb
-        if resizes := budgets != (before.budget, before.budget_mb):
+        resizes = budgets != (before.budget, before.budget_mb)
+        if resizes:
             # A trial on a copy, so that the caller hears of a budget that cannot hold.
             self.memory.branch().set_budget(*budgets)
         self._state.settings = settings
@@ -96,50 +142,57 @@ class MemoryServer:
         self._cameras.flush()
         if settings.query_only != before.query_only:
             switch = partial(self._persistence.set_query_only, settings.query_only)
-            self._updates.worker.submit(switch, refusable=False)
+            self._worker.submit(switch, refusable=False)
         if resizes:
-            self._updates.edit_unasked("failed", partial(self.memory.set_budget, *budgets))
+            resize = partial(self.memory.set_budget, *budgets)
+            self._updates.edit_unasked("failed", resize, step="budget")
 
     def _share_queue_bytes(self) -> None:
         half = queue_bytes(self._state.settings) / 2
-        self._updates.worker.most_bytes = half
+        self._worker.most_bytes = half
         for intake in self._cameras.intakes.values():
             intake.most_bytes = half / len(self._cameras.intakes)
 
     def _accept(self, header: Any) -> Floats | None:
+        """The transform from a request's frame to the world. Raises if the node is not active."""
         self._state.require_active()
         return self._cameras.poses.to_world(header.frame_id, nanoseconds(header.stamp))
 
     def _readings(self) -> dict[str, object]:
-        updates, frame_counts, state = self._updates, self._frame_counts, self._state
-        with updates.counting:
-            counts = {
-                "frames_received": frame_counts.received,
-                "frames_considered": updates.considered,
-                "frames_pending": updates.pending
-                + sum(each.pending for each in self._cameras.intakes.values()),
-                **{
-                    f"dropped.{reason}": frame_counts.dropped[reason] for reason in get_args(Reason)
-                },
-            }
-        # After the counts, so that "none pending" is never paired with an outdated version.
+        # The counts come first, so that "none pending" is never paired with an outdated version.
+        counts = self._frame_readings()
         bank = self.memory.bank
+        settings = self._state.settings
+        in_intakes = sum(intake.nbytes for intake in self._cameras.intakes.values())
         return {
             "instance": bank.instance,
             "version": bank.version,
-            "active": state.active,
-            "paused": state.paused,
-            "query_only": state.settings.query_only,
+            "active": self._state.active,
+            "paused": self._state.paused,
+            "query_only": settings.query_only,
             "device": self.memory.device,
-            "encoder": state.settings.encoder,
+            "encoder": settings.encoder,
             "keyframes": len(bank.keyframes),
             "pinned": len(bank.pinned),
             "budget": self.memory.settings.budget,
             "stored_bytes": bank.nbytes,
-            "queued_bytes": updates.worker.nbytes
-            + sum(each.nbytes for each in self._cameras.intakes.values()),
+            "queued_bytes": self._worker.nbytes + in_intakes,
             "branches": len(self._branches.by_name),
             **counts,
             "queries_answered": self._queries.answered,
-            "last_update_ms": round(1000 * updates.last_seconds, 1),
+            "last_update_ms": round(1000 * self._updates.last_seconds, 1),
+            "automatic_snapshot": self._persistence.automatic_name,
+            "last_backup": self._persistence.last_backup,
         }
+
+    def _frame_readings(self) -> dict[str, int]:
+        counts = self._frame_counts
+        in_intakes = sum(intake.pending for intake in self._cameras.intakes.values())
+        with self._updates.counting:
+            return {
+                "frames_received": counts.received,
+                "frames_with_depth": counts.with_depth,
+                "frames_considered": self._updates.considered,
+                "frames_pending": self._updates.pending + in_intakes,
+                **{f"dropped.{reason}": counts.dropped[reason] for reason in get_args(Reason)},
+            }

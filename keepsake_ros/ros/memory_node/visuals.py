@@ -1,94 +1,149 @@
-"""Markers and a contact sheet for RViz and Foxglove, built only while someone watches."""
+"""Topics for RViz and Foxglove, which are built only while someone watches."""
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import numpy as np
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from keepsake_ros.bank.bank import Bank
 from keepsake_ros.bank.keyframe import Keyframe
+from keepsake_ros.intake.frame_counts import Report
 from keepsake_ros.intake.messages import Pixels
 from keepsake_ros.memory.memory import Memory
-from keepsake_ros.pictures import sheets
+from keepsake_ros.pictures import frusta, sheets
+from keepsake_ros.pictures.answers import Answer, draw_answer
+from keepsake_ros.pictures.surfaces import SurfaceCloud
 from keepsake_ros.ros import qos
+from keepsake_ros.ros.clouds import cloud_message
 from keepsake_ros.ros.convert import image_message, point_message, pose_message
+from keepsake_ros.ros.memory_node.worker import Worker
 from keepsake_ros.ros.resources import RosResources
+from keepsake_ros.retrieval.rule import scene_depth_of
 
-_COLOURS = {
-    "observed": ColorRGBA(r=0.2, g=0.75, b=1.0, a=1.0),
-    "generated": ColorRGBA(r=1.0, g=0.6, b=0.15, a=1.0),
-}
-# Pairs of vertices: 0 is the camera, and 1 to 4 are the image's corners.
-_FRUSTUM_EDGES = [0, 1, 0, 2, 0, 3, 0, 4, 1, 2, 2, 3, 3, 4, 4, 1]
+_REFRESH_SECONDS = 0.25
 _SHEET_WIDTH = 1280
+_LEAST_SHEET_COLUMNS = 8
+# As shares of a frustum's length.
+_LINE_WIDTH = 1 / 40
+_LABEL_HEIGHT = 1 / 4
 
 
 class Visuals:
-    def __init__(self, resources: RosResources, memory: Memory, header: Callable[[], Any]) -> None:
-        self._memory, self._header = memory, header
-        self._builders = {
+    """It draws on its own thread, so that a viewer holds up neither cameras nor queries."""
+
+    def __init__(
+        self, resources: RosResources, memory: Memory, header: Callable[[], Any], report: Report
+    ) -> None:
+        self._memory = memory
+        self._header = header
+        self._report = report
+        self._bank_topics = {
             resources.publisher(MarkerArray, "~/markers", qos.LATCHED): self._markers,
             resources.publisher(Image, "~/contact_sheet", qos.LATCHED): self._contact_sheet,
+            resources.publisher(PointCloud2, "~/surfaces", qos.LATCHED): self._surfaces,
         }
-        self._shown: dict[Any, tuple[str, int]] = {}
+        self._answer_topic = resources.publisher(Image, "~/last_answer", qos.LATCHED)
+        self._answer: Answer | None = None
+        # What each topic last showed.
+        self._shown: dict[Any, object] = {}
         self._tiles: WeakKeyDictionary[Keyframe, Pixels] = WeakKeyDictionary()
+        self._tile_width = 0
         self._frusta: WeakKeyDictionary[Keyframe, list[Any]] = WeakKeyDictionary()
-        resources.every(0.25, self._refresh)
+        self._frustum_length = 0.0
+        self._surface_cloud = SurfaceCloud()
+        self._painter = Worker()
+        resources.callback(self._painter.close)
+        resources.every(_REFRESH_SECONDS, self._refresh)
+
+    def note_answer(self, answer: Answer) -> None:
+        """Any thread may call it. It draws nothing, so it adds no time to the query."""
+        self._answer = answer
 
     def _refresh(self) -> None:
+        if not self._painter.is_idle:
+            return
         bank = self._memory.bank
-        state = bank.instance, bank.version
-        for publisher, build in self._builders.items():
-            if self._shown.get(publisher) != state and publisher.get_subscription_count():
-                self._shown[publisher] = state
-                publisher.publish(build(bank))
+        for publisher, build in self._bank_topics.items():
+            self._show(publisher, (bank.instance, bank.version), partial(build, bank))
+        if answer := self._answer:
+            # Hits compare by identity, so every query is a new state.
+            self._show(self._answer_topic, answer.hits, partial(self._last_answer, answer, bank))
+
+    def _show(self, publisher: Any, state: object, build: Callable[[], Any]) -> None:
+        def paint() -> None:
+            try:
+                publisher.publish(build())
+            except Exception as error:
+                self._report("publish", f"cannot draw {publisher.topic_name}: {error!r}")
+
+        if self._shown.get(publisher) != state and publisher.get_subscription_count():
+            self._shown[publisher] = state
+            self._painter.submit(paint)
 
     def _sample(self, bank: Bank) -> list[Keyframe]:
         """All of them, except under the unbounded policy."""
         return sheets.evenly(bank.keyframes, self._memory.settings.budget)
 
-    def _caption(self, bank: Bank) -> str:
-        return f"{len(bank.keyframes)} keyframes, version {bank.version} of {bank.instance}"
-
     def _markers(self, bank: Bank) -> Any:
+        length = frusta.frustum_length(bank.host_poses, self._memory.settings.scene_depth)
+        if length != self._frustum_length:
+            self._frusta.clear()
+            self._frustum_length = length
         # Only text markers draw their text, so this one carries the version unseen.
-        clear = Marker(header=self._header(), action=Marker.DELETEALL, text=self._caption(bank))
-        shown = self._sample(bank)
-        for keyframe in shown:
+        markers = [Marker(header=self._header(), action=Marker.DELETEALL, text=_caption(bank))]
+        for keyframe in self._sample(bank):
             if keyframe not in self._frusta:
-                self._frusta[keyframe] = self._frustum(keyframe)
-        frusta = (marker for keyframe in shown for marker in self._frusta[keyframe])
-        return MarkerArray(markers=[clear, *frusta])
-
-    def _frustum(self, keyframe: Keyframe) -> list[Any]:
-        size = self._memory.settings.scene_depth / 10
-        shared = {"id": keyframe.id % 2**31, "color": _COLOURS[keyframe.origin]}
-        shared["pose"] = pose_message(keyframe.pose)
-        lines = Marker(ns="frusta", type=Marker.LINE_LIST, **shared)
-        vertices = size * np.vstack([np.zeros(3), keyframe.intrinsics.corner_rays()])
-        lines.points = [point_message(vertex) for vertex in vertices[_FRUSTUM_EDGES].tolist()]
-        lines.scale.x = size / 40
-        label = Marker(ns="ids", type=Marker.TEXT_VIEW_FACING, text=str(keyframe.id), **shared)
-        label.scale.z = size / 4
-        # A zero stamp lets RViz draw them under the latest transform, however old they are.
-        lines.header.frame_id = label.header.frame_id = self._header().frame_id
-        return [lines, label]
+                self._frusta[keyframe] = _frustum(keyframe, length, self._memory.world_frame)
+            markers += self._frusta[keyframe]
+        return MarkerArray(markers=markers)
 
     def _contact_sheet(self, bank: Bank) -> Any:
-        columns = max(math.ceil(math.sqrt(self._memory.settings.budget)), 8)
-        shown = self._sample(bank)
-        for keyframe in shown:
+        columns = max(math.ceil(math.sqrt(self._memory.settings.budget)), _LEAST_SHEET_COLUMNS)
+        width = _SHEET_WIDTH // columns
+        if width != self._tile_width:
+            self._tiles.clear()
+            self._tile_width = width
+        tiles = []
+        for keyframe in self._sample(bank):
             if keyframe not in self._tiles:
-                image = None if keyframe.image is None else keyframe.image.numpy(force=True)
-                self._tiles[keyframe] = sheets.tile(
-                    image, str(keyframe.id), _SHEET_WIDTH // columns
-                )
-        tiles = [self._tiles[keyframe] for keyframe in shown]
+                self._tiles[keyframe] = sheets.keyframe_tile(keyframe, str(keyframe.id), width)
+            tiles.append(self._tiles[keyframe])
+        return self._image(sheets.sheet(tiles, _caption(bank), columns))
+
+    def _surfaces(self, bank: Bank) -> Any:
+        return cloud_message(self._header(), self._surface_cloud.of(self._sample(bank)))
+
+    def _last_answer(self, answer: Answer, bank: Bank) -> Any:
+        return self._image(draw_answer(answer, scene_depth_of(bank, self._memory.settings)))
+
+    def _image(self, picture: Pixels) -> Any:
         header = self._header()
-        sheet = sheets.sheet(tiles, self._caption(bank), columns)
-        return image_message(sheet, header.stamp, header.frame_id)
+        return image_message(picture, header.stamp, header.frame_id)
+
+
+def _caption(bank: Bank) -> str:
+    return f"{len(bank.keyframes)} keyframes, version {bank.version} of {bank.instance}"
+
+
+def _frustum(keyframe: Keyframe, length: float, world_frame: str) -> list[Any]:
+    """Its lines and its label."""
+    red, green, blue = frusta.COLOURS[keyframe.origin]
+    shared = {
+        "id": keyframe.id % 2**31,
+        "pose": pose_message(keyframe.pose),
+        "color": ColorRGBA(r=red, g=green, b=blue, a=1.0),
+    }
+    lines = Marker(ns="frusta", type=Marker.LINE_LIST, **shared)
+    ends = frusta.frustum_edges(keyframe.intrinsics, length)
+    lines.points = [point_message(end) for end in ends.tolist()]
+    lines.scale.x = length * _LINE_WIDTH
+    label = Marker(ns="ids", type=Marker.TEXT_VIEW_FACING, text=str(keyframe.id), **shared)
+    label.scale.z = length * _LABEL_HEIGHT
+    # A zero stamp lets RViz draw them under the latest transform, however old they are.
+    lines.header.frame_id = label.header.frame_id = world_frame
+    return [lines, label]

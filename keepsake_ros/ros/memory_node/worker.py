@@ -1,13 +1,14 @@
 """A thread behind a bounded queue."""
 
+import concurrent.futures
 import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from keepsake_ros.errors import MemoryFullError
-from keepsake_ros.ros.status import QueueFullError
+from keepsake_ros.ros.status import InactiveError, QueueFullError
 
 ResultT = TypeVar("ResultT")
 # Beyond those with images, so that an operator's request gets in during an overload.
@@ -18,10 +19,19 @@ class Worker:
     """A job that raises only fails its own future, so the thread cannot die."""
 
     def __init__(self, most_images: int = 0, most_bytes: float = math.inf) -> None:
-        self._most_images, self.most_bytes = most_images, most_bytes
+        self._most_images = most_images
+        self.most_bytes = most_bytes
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="keepsake-worker")
+        self._is_closed = False
+        # Guards the jobs that wait or run, and what they hold.
         self._lock = threading.Lock()
-        self._jobs = self._images = self.nbytes = 0
+        self._jobs: set[Future[Any]] = set()
+        self._images = 0
+        self.nbytes = 0
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._jobs
 
     def submit(
         self,
@@ -31,37 +41,54 @@ class Worker:
         *,
         refusable: bool = True,
     ) -> Future[ResultT]:
-        """Jobs run in order. An idle worker takes any number of images that fit its bytes."""
+        """Queues a job that holds that many images and bytes. Jobs run in order.
+
+        Raises MemoryFullError if it could never fit, QueueFullError if it does not fit now, and
+        InactiveError after `close`. An idle worker takes any number of images that fit its bytes.
+        """
         if nbytes > self.most_bytes:
             raise MemoryFullError(
                 f"{images} frames of {nbytes / 1e6:.3g} MB do not fit the queue's "
                 f"{self.most_bytes / 1e6:.3g} MB: send fewer at once, or raise budget_mb"
             )
         with self._lock:
-            too_many = self._images and images and self._images + images > self._most_images
-            too_large = nbytes and self.nbytes + nbytes > self.most_bytes
-            too_long = self._jobs >= self._most_images + _MOST_OTHER_JOBS
-            if refusable and (too_many or too_large or too_long):
+            if self._is_closed:
+                raise InactiveError("the node is stopping")
+            if refusable and not self._has_room(images, nbytes):
                 raise QueueFullError(
                     f"{self._images} frames of {self.nbytes / 1e6:.3g} MB are waiting for the "
                     f"encoder, and queue_frames is {self._most_images}: send fewer frames, or "
                     "lower gate_max_rate or encoder_size"
                 )
-            self._count(1, images, nbytes)
+            future = self._thread.submit(job)
+            self._jobs.add(future)
+            self._images += images
+            self.nbytes += nbytes
 
         def release(_: object) -> None:
             with self._lock:
-                self._count(-1, -images, -nbytes)
+                self._jobs.remove(future)
+                self._images -= images
+                self.nbytes -= nbytes
 
-        future = self._thread.submit(job)
         future.add_done_callback(release)
         return future
 
-    def close(self) -> None:
-        """Finishes the running job and cancels the rest."""
-        self._thread.shutdown(cancel_futures=True)
+    def wait(self, seconds: float) -> None:
+        """Until the jobs queued so far are done, or that time has passed."""
+        with self._lock:
+            jobs = list(self._jobs)
+        concurrent.futures.wait(jobs, seconds)
 
-    def _count(self, jobs: int, images: int, nbytes: int) -> None:
-        self._jobs += jobs
-        self._images += images
-        self.nbytes += nbytes
+    def close(self, *, wait: bool = True) -> None:
+        """Cancels the jobs that have not begun. `wait` is for the one that is running."""
+        with self._lock:
+            self._is_closed = True
+        self._thread.shutdown(wait, cancel_futures=True)
+
+    def _has_room(self, images: int, nbytes: int) -> bool:
+        if images and self._images and self._images + images > self._most_images:
+            return False
+        if nbytes and self.nbytes + nbytes > self.most_bytes:
+            return False
+        return len(self._jobs) < self._most_images + _MOST_OTHER_JOBS

@@ -100,6 +100,19 @@ def test_a_bad_setting_stops_it_with_one_message(graph, parameters, message):
     assert graph.log.count("\n") == 1
 
 
+def test_a_parameter_change_cannot_name_code(graph, tmp_path):
+    (tmp_path / "mine.py").write_text("open('imported', 'w').close()")
+    graph.start(autostart=False)
+    for name in ("policy", "rule"):
+        result = set_parameter(graph, name, "mine:Mine")
+        assert not result.successful
+        assert "mine:Mine" in result.reason
+    assert set_parameter(graph, "policy", "fifo").successful
+    go(graph, "configure", "activate")
+    assert list(graph.add(chunk_of([camera()])).retained) == [0]
+    assert not (tmp_path / "imported").exists()
+
+
 def test_simulated_time_stamps_its_outputs(graph):
     clock = graph.start(use_sim_time=True).publisher(Clock, "/clock")
     clock.publish(Clock(clock=time_message(42 * 10**9)))
@@ -107,17 +120,9 @@ def test_simulated_time_stamps_its_outputs(graph):
     assert graph.retrieve(camera()).header.stamp.sec == 42
 
 
-def test_it_stops_cleanly_in_the_middle_of_an_update(graph, tiny_encoder):
-    graph.start(encoder=tiny_encoder, encoder_size=700).add(chunk_of([camera()]))
-    for seed in range(3):
-        graph.request(AddFrames, "add_frames", chunk=chunk_of(random_poses(30, seed)))
-    graph.retrieve(camera())
-    assert graph.stop() == 0
-    assert "Traceback" not in graph.log
-
-
 def test_cleanup_answers_the_chunks_that_are_waiting(graph, tiny_encoder):
-    graph.start(encoder=tiny_encoder, encoder_size=700).add(chunk_of([camera()]))
+    graph.start(encoder=tiny_encoder, encoder_size=700, shutdown_timeout=0)
+    graph.add(chunk_of([camera()]))
     go(graph, "deactivate", "activate")
     calls = [
         graph.request(AddFrames, "add_frames", chunk=chunk_of(random_poses(80, s)))

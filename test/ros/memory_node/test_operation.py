@@ -17,10 +17,6 @@ from keepsake_ros.ros.player import camera_info_message
 from keepsake_ros.srv import EditKeyframes, ForgetBetween, UseSnapshot
 
 
-def ids_in(graph):
-    return [keyframe.id for keyframe in graph.keyframes().keyframes]
-
-
 def test_an_operator_pins_forgets_pauses_and_changes_the_budget(graph):
     sets = graph.listen(KeyframeSet, "keepsake/keyframes")
     graph.start(budget=6, policy="fifo", observed_share=0)
@@ -32,7 +28,7 @@ def test_an_operator_pins_forgets_pauses_and_changes_the_budget(graph):
     assert "2 pinned keyframes" in set_parameter(graph, "budget", 1).reason
     assert set_parameter(graph, "budget", 4).successful
     graph.wait(lambda: sets and sets[-1].budget == 4)
-    assert (ids_in(graph), list(sets[-1].pinned)) == ([0, 1, 8, 9], [0, 1])
+    assert (graph.ids(), list(sets[-1].pinned)) == ([0, 1, 8, 9], [0, 1])
     graph.call(EditKeyframes, "unpin", ids=[1])
     assert list(graph.call(EditKeyframes, "forget", ids=[8]).evicted) == [8]
     early = graph.call(ForgetBetween, "forget_between", end=time_message(2 * SECOND))
@@ -49,7 +45,7 @@ def test_an_operator_pins_forgets_pauses_and_changes_the_budget(graph):
     assert graph.retrieve(random_poses(6)[5]).ids[0] == 9
     set_parameter(graph, "query_only", False)
     assert graph.call(Trigger, "reset").success
-    assert (list(graph.add(chunk_of([camera()])).ids), ids_in(graph)) == ([10], [10])
+    assert (list(graph.add(chunk_of([camera()])).ids), graph.ids()) == ([10], [10])
 
 
 def test_it_saves_by_itself_and_on_shutdown_and_resumes(graph, tmp_path):
@@ -101,7 +97,7 @@ def test_loading_starts_a_new_instance_and_a_failed_save_is_an_error(graph, tmp_
     added = graph.add(chunk_of(random_poses(5)))
     assert "of the map 'attic'" in graph.call(UseSnapshot, "load", name="attic").status.message
     assert graph.call(UseSnapshot, "load", name="lab").instance not in ("", added.instance)
-    assert ids_in(graph) == [0, 1]
+    assert graph.ids() == [0, 1]
     folder.rename(tmp_path / "moved")
     folder.write_text("in the way")
     assert list(graph.add(chunk_of([camera()])).ids) == [5]
