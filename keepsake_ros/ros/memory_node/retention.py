@@ -24,8 +24,8 @@ def keyframes_in(manifest: Mapping[str, Any]) -> frozenset[Hashable]:
 def surplus(series: Mapping[FileT, Set[Hashable]]) -> list[FileT]:
     """The files to delete, of a series that maps each file to its keyframes, oldest first.
 
-    A file is worth the keyframes that no older one holds. So a run of small steps only pushes out its
-    own near copies, and never the map that it started from.
+    A file is worth the keyframes that no older one holds. So a run of small steps pushes out its
+    own near copies, and not the map that it started from.
     """
     files = list(series)
     deleted = []

@@ -18,12 +18,12 @@ from keepsake_ros.memory.memory import Memory
 from keepsake_ros.pictures import frusta, sheets
 from keepsake_ros.pictures.answers import Answer, draw_answer
 from keepsake_ros.pictures.surfaces import SurfaceCloud
+from keepsake_ros.retrieval.rule import scene_depth_of
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.clouds import cloud_message
 from keepsake_ros.ros.convert import image_message, point_message, pose_message
 from keepsake_ros.ros.memory_node.worker import Worker
 from keepsake_ros.ros.resources import RosResources
-from keepsake_ros.retrieval.rule import scene_depth_of
 
 _REFRESH_SECONDS = 0.25
 _SHEET_WIDTH = 1280
