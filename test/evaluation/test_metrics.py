@@ -3,12 +3,12 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from support import write_tum
 
 from keepsake_ros import Memory
-from keepsake_ros.evaluation.judge import AppearanceJudge, offline_choices, revisit_errors
-from keepsake_ros.evaluation.summary import bootstrap
+from keepsake_ros.evaluation.scores.judge import AppearanceJudge, offline_choices, revisit_errors
 from keepsake_ros.rotations import pose_matrix
+
+FRAMES = 43
 
 
 def unit(count, seed):
@@ -17,8 +17,9 @@ def unit(count, seed):
 
 
 @pytest.fixture
-def walk(tmp_path):
-    return write_tum(tmp_path / "walk", 43) / "groundtruth.txt"
+def walk(panorama):
+    """Poses alone, 14.5 degrees apart."""
+    return panorama.write("walk", 14.5 * np.arange(FRAMES)) / "groundtruth.txt"
 
 
 @pytest.fixture
@@ -36,36 +37,36 @@ def evaluate(keepsake, tmp_path, walk):
 
 
 def test_metrics_follow_their_definitions(evaluate, walk):
-    seen, judged = unit(43, 0), unit(43, 1)
+    seen, judged = unit(FRAMES, 0), unit(FRAMES, 1)
     result = evaluate(
         seen, judged, "--policies", "keepsake,fifo,unbounded", "--rules", "frustum", "memcam"
     )
     poses = np.array([pose_matrix(row[1:4], row[4:]) for row in np.loadtxt(walk)])
     delta = 1 - judged @ judged.T
     assert len(result["runs"]) == 6
+    # Frame 24 is the first to come within 20 degrees of frame 0 again.
+    revisits = range(24, FRAMES)
+    assert result["recordings"][0]["revisits"] == len(revisits)
     for run in result["runs"]:
         memory, rows = Memory(policy=run["policy"], budget=4), []
-        for start in range(0, 43, 5):
-            for target in range(start, min(start + 5, 43)) if start else ():
-                hits = memory.retrieve(poses[target], rule=run["rule"])
-                chosen = hits.ids[0, 0] if hits.found[0, 0] else start - 1
-                best = delta[memory.ids, target].min()
-                rows.append(
-                    (
-                        best - delta[:start, target].min(),
-                        delta[chosen, target] - best,
-                        delta[chosen, target],
-                        hits.found[0, 0],
-                    )
-                )
-            memory.update(poses[start : start + 5], features=seen[start : start + 5])
+        for start in range(0, FRAMES, 5):
+            chunk = range(start, min(start + 5, FRAMES))
+            # Frames are half a second apart, so the nine before the chunk are recent.
+            old = [id for id in memory.ids if id <= start - 10]
+            for target in set(chunk) & set(revisits):
+                recent = set(memory.ids) - set(old)
+                hits = memory.retrieve(poses[target], rule=run["rule"], exclude=list(recent))
+                to_old_frames = delta[: start - 9, target]
+                by_chance = to_old_frames.mean()
+                mismatch = delta[hits.ids[0, 0], target] if hits.found[0, 0] else by_chance
+                best = min([by_chance, *delta[old, target]])
+                gaps = best - to_old_frames.min(), mismatch - best
+                rows.append((*gaps, mismatch, hits.found[0, 0]))
+            memory.update(poses[chunk], features=seen[chunk])
         names = "retention_gap", "selection_gap", "view_mismatch", "found_share"
         assert [run[name] for name in names] == pytest.approx(np.mean(rows, axis=0), abs=1e-5)
-        assert (run["retained"], run["stored_items"], run["memory_corruption"]) == (
-            memory.ids,
-            len(memory),
-            0,
-        )
+        assert run["retained"] == memory.ids
+        assert (run["stored_items"], run["memory_corruption"]) == (len(memory), 0)
         assert run["revisit_error"] == pytest.approx(delta[memory.ids].min(0).mean(), abs=1e-5)
         offline = result["recordings"][0]["offline_revisit_error"]["4"]
         assert run["excess_revisit_error"] == pytest.approx(run["revisit_error"] - offline)
@@ -74,13 +75,15 @@ def test_metrics_follow_their_definitions(evaluate, walk):
 
 def test_the_judge_does_not_steer_the_policies(evaluate):
     def retained(seen, judged):
-        return [run["retained"] for run in evaluate(unit(43, seen), unit(43, judged))["runs"]]
+        return [
+            run["retained"] for run in evaluate(unit(FRAMES, seen), unit(FRAMES, judged))["runs"]
+        ]
 
     assert retained(0, 1) == retained(0, 2) != retained(3, 1)
 
 
 def test_differences_are_paired(evaluate):
-    rows = evaluate(unit(43, 0), unit(43, 1), "--policies", "fifo", "keepsake")["summary"]
+    rows = evaluate(unit(FRAMES, 0), unit(FRAMES, 1), "--policies", "fifo", "keepsake")["summary"]
     fifo, keepsake = (row["revisit_error"] for row in rows)
     assert keepsake["minus_reference"] == {"mean": 0, "low": 0, "high": 0}
     assert fifo["minus_reference"]["mean"] == pytest.approx(fifo["mean"] - keepsake["mean"])
@@ -88,22 +91,7 @@ def test_differences_are_paired(evaluate):
 
 
 def test_features_of_the_wrong_length_are_refused(evaluate):
-    assert "seen.npy: there are 43 poses but 40 features" in evaluate(unit(40, 0), unit(43, 1))
-
-
-def test_the_bootstrap_agrees_with_the_normal_interval():
-    values = np.random.default_rng(1).normal(3, 1, 200)
-    half, interval = 1.96 * values.std() / np.sqrt(200), bootstrap(values)
-    assert (interval["low"], interval["high"]) == pytest.approx(
-        (values.mean() - half, values.mean() + half), abs=0.01
-    )
-
-
-def test_corruption_is_the_distance_from_the_stored_frame_to_the_true_one():
-    true, stored = unit(6, 0), unit(6, 1)
-    judge, rows = AppearanceJudge(torch.from_numpy(true), torch.from_numpy(stored)), np.arange(6)
-    np.testing.assert_allclose(judge.corruption(rows), 1 - (true * stored).sum(1), atol=1e-6)
-    np.testing.assert_allclose(judge.stored_to_true(rows, rows), 1 - stored @ true.T, atol=1e-6)
+    assert "seen.npy: there are 43 poses but 40 features" in evaluate(unit(40, 0), unit(FRAMES, 1))
 
 
 def test_no_single_swap_improves_the_offline_choice():

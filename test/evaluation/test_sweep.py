@@ -9,11 +9,45 @@ from html.parser import HTMLParser
 import pytest
 from bags import Messages, robot
 from PIL import Image
-from support import KEEPSAKE, random_images, write_tum
+from support import KEEPSAKE, ROOT, random_images, write_tum
 
+from keepsake_ros.cli.main import main
 from keepsake_ros.encoder.encoder import Encoder
 from keepsake_ros.evaluation import sweep, track
-from keepsake_ros.evaluation.report.tables import advice_text
+from keepsake_ros.evaluation.report.advice import advice_text
+
+
+OWN_CODE = """
+import numpy as np
+from keepsake_ros import Policy, Ranking, Rule, Selection
+from lab_numbers import KEEP
+
+class Oldest(Policy):
+    def select(self, pool):
+        return Selection(list(range(min(KEEP, len(pool.ids)))))
+
+class Never(Rule):
+    def rank(self, query):
+        return Ranking.by_score(np.zeros((len(query.poses), len(self.bank.ids))), query.k)
+"""
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    """A working folder with a policy and a rule in lab.py, which imports a module beside it."""
+    folder = tmp_path / "lab"
+    folder.mkdir()
+    (folder / "lab.py").write_text(OWN_CODE)
+    (folder / "lab_numbers.py").write_text("KEEP = 2")
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield folder
+    unload_lab()
+
+
+def unload_lab():
+    for name in ("lab", "lab_numbers"):
+        sys.modules.pop(name, None)
 
 
 @pytest.fixture
@@ -52,10 +86,8 @@ def without_times(result):
 def test_it_keeps_what_replay_keeps_and_writes_three_files(
     evaluate, keepsake, tmp_path, tiny_encoder
 ):
-    folder, gate = (
-        write_tum(tmp_path / "walk", 40),
-        ("--gate-max-rate", 4, "--precision", "float32"),
-    )
+    folder = write_tum(tmp_path / "walk", 40)
+    gate = "--gate-max-rate", 4, "--precision", "float32"
     result = evaluate(folder, "--ablations", *gate)
     assert len(result["runs"]) == 13 * 2
     assert (
@@ -93,6 +125,22 @@ def test_it_keeps_what_replay_keeps_and_writes_three_files(
         ]
 
 
+def test_it_keeps_what_replay_keeps_with_patchy_depth_and_darkness(
+    evaluate, keepsake, panorama, tiny_encoder
+):
+    folder = panorama.write("turns", range(0, 700, 14))
+    for frame in range(10, 15):
+        (folder / f"depth/{frame}.png").unlink()
+    for frame in range(30, 40):
+        path = folder / f"rgb/{frame}.png"
+        Image.open(path).point(lambda level: level // 12).save(path)
+    same = "--precision", "float32", "--budget", 6, "--encoder", tiny_encoder, "--encoder-size", 28
+    result = evaluate(folder, *same, "--policies", "keepsake_plus")
+    replayed = keepsake("replay", folder, *same)
+    assert result["runs"][-1]["retained"] == [keyframe["id"] for keyframe in replayed["retained"]]
+    assert "turns: only 45 of its 50 frames have depth" in result["caveats"]
+
+
 def test_frames_are_encoded_once_until_the_input_model_or_preprocessing_changes(
     evaluate, tmp_path, tiny_encoder, encoded
 ):
@@ -110,9 +158,40 @@ def test_frames_are_encoded_once_until_the_input_model_or_preprocessing_changes(
     assert frames_encoded() == 12
     Image.fromarray(random_images(1, seed=9)[0]).save(folder / "rgb/4.png")
     assert frames_encoded() == 2 * 12
-    for block in (tmp_path / "cache/features").glob("*/0.npy"):
+    for block in (tmp_path / "cache/features").glob("*/*.npy"):
         block.write_bytes(block.read_bytes()[:200])
     assert frames_encoded() == 2 * 12
+
+
+def test_an_upgrade_reruns_the_trials_but_encodes_nothing(evaluate, tmp_path, monkeypatch, encoded):
+    arguments = write_tum(tmp_path / "walk"), "--policies", "fifo"
+    trials = interrupt(monkeypatch, sweep, "run_trial", after=100)
+    evaluate(*arguments)
+    encoded.clear()
+    evaluate(*arguments)
+    assert len(trials) == 2
+    monkeypatch.setattr(sweep, "code_key", lambda *patterns: "other code")
+    evaluate(*arguments)
+    assert (len(trials), encoded) == (4, [])
+
+
+def test_an_own_policy_and_rule_run_beside_ours_and_follow_every_edit(evaluate, lab, panorama):
+    folder = panorama.write("turns", range(0, 720, 20))
+    choices = "--policies", "lab:Oldest", "fifo", "--rules", "lab:Never", "frustum"
+
+    def runs():
+        result = evaluate(folder, *choices, "--budgets", 3, "--judge", "none")
+        return {(run["policy"], run["rule"]): run for run in result["runs"] if run["budget"] == 3}
+
+    before = runs()
+    assert before["lab:Oldest", "frustum"]["retained"] == [0, 1]
+    assert before["fifo", "frustum"]["retained"] == [33, 34, 35]
+    assert before["lab:Oldest", "lab:Never"]["found_share"] == 0
+    assert before["lab:Oldest", "lab:Never"]["context_holes"] == 1
+    assert before["lab:Oldest", "frustum"]["found_share"] > 0
+    (lab / "lab_numbers.py").write_text("KEEP = 1 + 2")
+    unload_lab()
+    assert runs()["lab:Oldest", "frustum"]["retained"] == [0, 1, 2]
 
 
 def interrupt(monkeypatch, owner, name, after):
@@ -129,15 +208,15 @@ def interrupt(monkeypatch, owner, name, after):
 
 
 def test_an_interrupted_sweep_resumes(evaluate, tmp_path, monkeypatch, encoded):
-    folder, judge = write_tum(tmp_path / "walk", 150), ("--judge", "none")
+    folder, judge = write_tum(tmp_path / "walk", 40), ("--judge", "none")
     whole = evaluate(folder, *judge, "--cache", tmp_path / "another")
-    interrupt(monkeypatch, track._Builder, "add", after=140)
+    interrupt(monkeypatch, track._Builder, "add_frame", after=35)
     trials = interrupt(monkeypatch, sweep, "run_trial", after=5)
     assert evaluate(folder, *judge) == "keepsake: interrupted\n"
     encoded.clear()
     assert evaluate(folder, *judge) == "keepsake: interrupted\n"
     assert without_times(evaluate(folder, *judge)) == without_times(whole)
-    assert sum(encoded) == 150 - 128
+    assert sum(encoded) == 40 - 32
     # Six policies at two budgets, unbounded once, and the one that was cut off.
     assert len(trials) == 7 * 2 + 1 + 1
 
@@ -170,6 +249,27 @@ def test_names_stay_text_and_the_page_needs_nothing_else(evaluate, tmp_path):
         assert {row["recording"] for row in csv.DictReader(file)} == {f"'{name}"}
 
 
+def test_the_report_carries_everything_that_the_terminal_warns_of(options, tmp_path, capfd):
+    sources = write_tum(tmp_path / "walk"), write_tum(tmp_path / "other")
+    (sources[0] / "rgb/3.png").unlink()
+    unlike_the_node = "--budget-mb", 0.001, "--on-clock-jump", "reset", "--policies", "fifo"
+    assert main(["evaluate", *map(str, [*sources, *options, *unlike_the_node])]) == 0
+    warnings = [line.removeprefix("keepsake: ") for line in capfd.readouterr().err.splitlines()]
+    for expected in (
+        "flatters those that use it",
+        "intervals over only 2 recordings",
+        "walk: the camera never comes back",
+        "other: it has no depth",
+        "3.png",
+        "budget_mb is not applied",
+        "not reset",
+    ):
+        assert any(expected in warning for warning in warnings), expected
+    page = Page((tmp_path / "out/report.html").read_text())
+    for warning in warnings:
+        assert warning.removeprefix("walk: ").removeprefix("other: ") in page.text
+
+
 def test_a_run_of_one_frame_has_no_queries(evaluate, tmp_path):
     result = evaluate(write_tum(tmp_path / "walk", 1) / "groundtruth.txt", "--ablations")
     assert result["judge"] == "poses alone"
@@ -184,6 +284,11 @@ def test_mistakes_are_found_before_any_work(keepsake, evaluate, options, tmp_pat
     assert "evaluate them apart" in keepsake(
         "evaluate", folder, folder / "groundtruth.txt", *options
     )
+    assert "cannot load the policy 'no_lab:P'" in evaluate(folder, "--policies", "no_lab:P")
+    assert "subclass of keepsake_ros.Rule" in evaluate(folder, "--rules", "json:JSONDecoder")
+    assert "--revisit-gap should be" in evaluate(folder, "--revisit-gap", "nan")
+    assert "--context-size should be" in evaluate(folder, "--context-size", 0)
+    assert "give either a SOURCE" in keepsake("evaluate", *options)
     assert encoded == []
 
 
@@ -200,16 +305,18 @@ small = {"object_store_memory": 10**8, "node_ip_address": "127.0.0.1", "num_gpus
 try:
     for cpus in (0, 1, 1):
         cluster.add_node(num_cpus=cpus, include_dashboard=False, **small)
-    subprocess.run([*sys.argv[1:], "--ray", cluster.address], check=True)
+    subprocess.run([*sys.argv[2:], "--ray", cluster.address], cwd=sys.argv[1], check=True)
 finally:
     cluster.shutdown()
 """
 
 
-def test_a_ray_cluster_gives_identical_results(keepsake, options, tmp_path):
+def test_a_ray_cluster_gives_identical_results(keepsake, options, tmp_path, lab, panorama):
     pytest.importorskip("ray")
+    options += ["--policies", "keepsake_plus", "keepsake", "lab:Oldest"]
+    options += ["--rules", "frustum", "lab:Never"]
     sources = (
-        write_tum(tmp_path / "walk", 40),
+        panorama.write("turns", range(0, 720, 20)),
         robot().write(tmp_path / "robot"),
         write_tum(tmp_path / "short"),
     )
@@ -230,8 +337,9 @@ def test_a_ray_cluster_gives_identical_results(keepsake, options, tmp_path):
         tmp_path / "on_ray",
         "--json",
     ]
-    command = [sys.executable, "-c", ON_TWO_WORKERS, *map(str, arguments)]
-    on_ray = json.loads(subprocess.check_output(command, env=environment, timeout=300))
+    command = [sys.executable, "-c", ON_TWO_WORKERS, str(lab), *map(str, arguments)]
+    # The workers start in another folder than the one with the user's code.
+    on_ray = json.loads(subprocess.check_output(command, cwd=ROOT, env=environment, timeout=300))
     assert without_times(on_ray) == without_times(alone)
     assert len(list((tmp_path / "on_ray/tracks").iterdir())) == 3
 

@@ -12,7 +12,8 @@ from keepsake_ros.measures.holes import world_points
 from keepsake_ros.pictures.sheets import evenly
 
 _SEEN = np.array([190, 215, 205])
-_HOLE = np.array([213, 60, 0])
+# Few real scenes are magenta.
+_HOLE = np.array([220, 0, 170])
 _MAP_CELL = 2
 _MOST_FRAMES_ON_THE_MAP = 300
 _EXAMPLES = 8
