@@ -86,14 +86,38 @@ class Messages:
                 )
         return self
 
-    def info(self, topic="/cam/camera_info"):
-        k, region = (
-            np.array([40.0, 0, 16, 0, 41, 12, 0, 0, 1]),
-            self.make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False),
-        )
-        values = 24, 32, "", np.zeros(5), k, np.zeros(9), np.zeros(12), 0, 0, region
+    def depths(self, topic="/cam/depth/image_raw", frame="optical", encoding="16UC1", base=1000):
+        """Frame i's depth is flat, at `base` plus 10 i millimetres."""
+        for index in range(FRAMES):
+            data = np.full(12 * 16, base + 10 * index, "<u2").view(np.uint8)
+            header = self.header(index, frame)
+            self.add(
+                index, topic, self.make("sensor_msgs/Image", header, 12, 16, encoding, 0, 32, data)
+            )
+        return self
+
+    def info(self, topic="/cam/camera_info", camera=(40, 41, 16, 12, 32, 24), d=(), r=None, p=None):
+        fx, fy, cx, cy, width, height = camera
+        k = np.array([fx, 0, cx, 0, fy, cy, 0, 0, 1], float)
+        r, p = np.ravel(np.zeros(9) if r is None else r), np.array(p or [0] * 12, float)
+        region = self.make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
+        values = height, width, "plumb_bob", np.array(d, float), k, r, p, 0, 0, region
         return self.add(
             FRAMES, topic, self.make("sensor_msgs/CameraInfo", self.header(0, ""), *values)
+        )
+
+    def path(self, index, shift=0.0):
+        """The body's poses up to that frame, as a SLAM system republishes them."""
+        poses = [
+            self.make(
+                "geometry_msgs/PoseStamped",
+                self.header(each, "odom"),
+                self.placed("Pose", "Point", shifted(shift) @ body_pose(each)),
+            )
+            for each in range(index + 1)
+        ]
+        return self.add(
+            index, "/path", self.make("nav_msgs/Path", self.header(index, "odom"), poses)
         )
 
     def mount(self, child="optical", pose=MOUNT):
@@ -190,6 +214,14 @@ class Messages:
 def robot(ros1=False):
     """Its CameraInfo and its static transform are recorded last."""
     return Messages(ros1).images().tf().info().mount()
+
+
+def with_depth_camera(messages):
+    """One with a wider view of its own, 0.1 m behind the colour camera along the optical axis."""
+    behind = MOUNT.copy()
+    behind[2, 3] = -0.1
+    messages.depths(frame="depth_optical").mount("depth_optical", behind)
+    return messages.info("/cam/depth/camera_info", (12, 12, 7.5, 5.5, 16, 12))
 
 
 def assert_is_the_walk(result, frames=FRAMES):

@@ -15,10 +15,9 @@ from keepsake_ros.intake.messages import nanoseconds, placement
 from keepsake_ros.intake.posed_frame import PosedFrame
 from keepsake_ros.intake.poses import PoseSource
 from keepsake_ros.limits import MAX_PATH_POSES
+from keepsake_ros.memory.corrections import Stamps, is_real_move, moves_onto
 from keepsake_ros.memory.memory import Memory
-from keepsake_ros.rotations import interpolated, pose_matrix
-
-Stamps = NDArray[np.int64]
+from keepsake_ros.rotations import pose_matrix
 
 
 class Correction:
@@ -32,18 +31,16 @@ class Correction:
         """Whether it puts one of these frames elsewhere."""
         if not frames:
             return False
+        stamps = np.array([frame.stamp_ns for frame in frames])
+        poses = np.array([frame.pose for frame in frames])
+        mounts = np.array([frame.mount for frame in frames])
         try:
-            stamps, poses = self._around(np.array([frame.stamp_ns for frame in frames]))
+            path_stamps, path_poses = self._around(stamps)
         except InputError:
             # `apply` raises it again.
             return False
-        covered = (frame for frame in frames if stamps[0] <= frame.stamp_ns <= stamps[-1])
-        return any(
-            not np.allclose(
-                interpolated(stamps, poses, frame.stamp_ns) @ frame.mount, frame.pose, 0, 1e-4
-            )
-            for frame in covered
-        )
+        moves = moves_onto(path_stamps, path_poses, stamps, poses, mounts)
+        return bool(is_real_move(moves, poses).any())
 
     def apply(self, memory: Memory) -> Change:
         """Raises InputError if the path is malformed."""

@@ -63,7 +63,7 @@ def lens_of(calibration: Calibration, width: int, height: int) -> Lens | None:
     if not _is_distorted(calibration) or lens_fault(calibration) or not width:
         return None
     count = _FISHEYE_COEFFICIENTS if is_fisheye else _POLYNOMIAL_COEFFICIENTS
-    coefficients = (*values, *[0.0] * count)[:count]
+    coefficients = (*map(float, values), *[0.0] * count)[:count]
     lens = Lens(fitted(calibration.raw, width, height), is_fisheye, coefficients)
     return None if _is_negligible(lens) else lens
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from keepsake_ros.errors import InputError
 from keepsake_ros.intake.messages import SECOND
 from keepsake_ros.sources.recording import SourceOptions
-from keepsake_ros.sources.table import LATEST_SECONDS, NUMBER
+from keepsake_ros.sources.table import LATEST_SECONDS, NUMBER, STAMP_UNITS
 from keepsake_ros.sources.trajectory import Trajectory
 
-_UNITS = {"seconds": SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
+# A whole number below this is a counter.
+_LEAST_STAMP = 10**9
 
 
 def stamps_in_names(images: list[Path], trajectory: Trajectory) -> tuple[list[int], str] | None:
@@ -20,13 +21,12 @@ def stamps_in_names(images: list[Path], trajectory: Trajectory) -> tuple[list[in
     if trajectory.format == "kitti" or not all(NUMBER.fullmatch(name) for name in names):
         return None
     has_points = all("." in name for name in names)
-    if not has_points and min(map(Decimal, names)) < 10**9:
+    if not has_points and min(map(Decimal, names)) < _LEAST_STAMP:
         return None
-    for unit, size in _UNITS.items():
+    first_pose_ns, last_pose_ns = trajectory.stamps[[0, -1]].tolist()
+    for unit, size in STAMP_UNITS.items():
         stamps = [round(Decimal(name) * size) for name in names]
-        overlap = min(stamps) <= int(trajectory.stamps[-1]) and max(stamps) >= int(
-            trajectory.stamps[0]
-        )
+        overlap = min(stamps) <= last_pose_ns and max(stamps) >= first_pose_ns
         if (overlap or has_points) and max(map(abs, stamps)) < LATEST_SECONDS * SECOND:
             return stamps, f"the images' names are their stamps, in {unit}"
     return None
@@ -36,15 +36,11 @@ def stamps_by_order(
     count: int, rate: float | None, trajectory: Trajectory, options: SourceOptions
 ) -> tuple[Iterable[int], str]:
     poses = len(trajectory.stamps)
-    if (
-        count == poses
-        and options.start is None
-        and (not options.rate or trajectory.format == "kitti")
-    ):
-        return (
-            trajectory.stamps.tolist(),
-            f"each of the {count} images takes the pose on its own row",
-        )
+    # A KITTI file has no stamps, so a rate applies to its poses too.
+    has_own_clock = options.start is not None or (options.rate and trajectory.format != "kitti")
+    if count == poses and not has_own_clock:
+        note = f"each of the {count} images takes the pose on its own row"
+        return trajectory.stamps.tolist(), note
     if not rate or (trajectory.format == "kitti" and options.start is None):
         raise InputError(
             f"there are {count} images without stamps for {poses} poses: give one pose per image, "

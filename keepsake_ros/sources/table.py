@@ -13,6 +13,12 @@ from keepsake_ros.text import read_text
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 # ROS keeps seconds in 32 bits.
 LATEST_SECONDS = 2**31
+STAMP_UNITS = {"seconds": SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
+# How programs print a value that they lost.
+_NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
+# A line above the first row is a damaged row, and no title, if it has this many numbers.
+_NUMBERS_IN_A_ROW = 7
+_LONGEST_QUOTE = 120
 _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 _DECIMAL_COMMA = re.compile(r"[0-9],[0-9]+[\s;]")
 
@@ -23,16 +29,22 @@ class Row(NamedTuple):
     fields: list[str]
 
     def refuse(self, expected: str) -> InputError:
-        return InputError(f"{self.place} should be {expected}, but is {self.text[:120]!r}")
+        return InputError(
+            f"{self.place} should be {expected}, but is {self.text[:_LONGEST_QUOTE]!r}"
+        )
 
-    def stamp_ns(self, unit_ns: int = SECOND) -> int:
+    def has_lost_stamp(self, column: int) -> bool:
+        return bool(_NOT_FINITE.fullmatch(self.fields[column]))
+
+    def stamp_ns(self, unit_ns: int = SECOND, column: int = 0) -> int:
+        text = self.fields[column]
+        if not NUMBER.fullmatch(text):
+            raise self.refuse("a row whose stamp is a number")
         # A float would round today's stamps to 200 ns.
-        stamp = Decimal(self.fields[0]) * unit_ns
+        stamp = Decimal(text) * unit_ns
         if abs(stamp) >= LATEST_SECONDS * SECOND:
-            unit = "seconds" if unit_ns == SECOND else "nanoseconds"
-            raise InputError(
-                f"{self.place}: the stamp {self.fields[0]} is too large to be in {unit}"
-            )
+            (unit,) = (name for name, size in STAMP_UNITS.items() if size == unit_ns)
+            raise InputError(f"{self.place}: the stamp {text} is too large to be in {unit}")
         return round(stamp)
 
 
@@ -48,13 +60,14 @@ class Table:
         started = False
         for number, line in enumerate(read_text(self.path).splitlines(), start=1):
             text = line.strip().rstrip(",; \t")
-            row = Row(f"{self.path} line {number}", text, split(text))
-            if NUMBER.fullmatch(row.fields[0]):
+            fields = [field.strip('"') for field in _SEPARATOR.split(text)]
+            row = Row(f"{self.path} line {number}", text, fields)
+            if NUMBER.fullmatch(row.fields[0]) or _NOT_FINITE.fullmatch(row.fields[0]):
                 if _DECIMAL_COMMA.search(text) and "." not in row.fields[0] + row.fields[1]:
                     raise row.refuse("written with decimal points")
                 started = True
                 yield row
-            elif not started and not text[:1].isdigit():
+            elif not started and _is_heading(row):
                 self.headings.append(text.lstrip("# "))
             elif text and not text.startswith("#"):
                 raise row.refuse("a row that starts with a number")
@@ -62,5 +75,7 @@ class Table:
             raise InputError(f"{self.path} has no rows of numbers")
 
 
-def split(text: str) -> list[str]:
-    return [field.strip('"') for field in _SEPARATOR.split(text)]
+def _is_heading(row: Row) -> bool:
+    numbers = [field for field in row.fields if NUMBER.fullmatch(field)]
+    is_damaged_row = row.text[:1].isdigit() or len(numbers) >= _NUMBERS_IN_A_ROW
+    return row.text.startswith("#") or not is_damaged_row

@@ -66,9 +66,9 @@ def test_files_as_people_save_them_give_the_same_result(replay, folder, change):
     ("change", "message"),
     [
         (lambda text: text.replace(".", ","), "line 2 should be written with decimal points"),
-        (lambda text: text.replace("qx qy qz qw", "qw qx qy qz"), "in another order than"),
+        (lambda text: text.replace("qx qy qz qw", "q1 q2 q3 q4"), "does not name one stamp"),
         (lambda text: text.replace(" 0.200000", " left"), "line 3: could not convert"),
-        (lambda text: text.replace("1700000000.", "1700000000"), "too large to be in seconds"),
+        (lambda text: text.replace("1700000000.", "17000000000"), "too large to be in seconds"),
         (lambda text: text.replace("17000", "16000"), "none of the 12 frames could be used"),
         (lambda text: "", "has no rows"),
     ],

@@ -32,3 +32,26 @@ def info(roi=(0, 0, 0, 0), **fields):
 )
 def test_the_best_intrinsics_available(message, expected):
     assert from_camera_info(message).intrinsics == expected
+
+
+@pytest.mark.parametrize(
+    ("topic", "fx"),
+    [
+        ("/camera/image_raw", 500),
+        ("/direct/corrected", 500),
+        ("/camera/image_rect_color/compressed", 400),
+        ("/camera/infra1/image_rect_raw", 400),
+        ("/zed/rgb/color/rect/image", 400),
+    ],
+)
+def test_a_rectified_topic_gets_the_intrinsics_of_p(topic, fx):
+    assert from_camera_info(info(), topic).intrinsics.fx == fx
+
+
+def test_the_baseline_and_the_rotation():
+    quarter_turn = [0, -1, 0, 1, 0, 0, 0, 0, 1]
+    calibration = from_camera_info(
+        info(p=[400, 0, 3, -48, 0, 410, 2, 0, 0, 0, 1, 0], r=quarter_turn)
+    )
+    assert (calibration.baseline, list(calibration.rotation)) == ((0.12, 0, 0), quarter_turn)
+    assert from_camera_info(info()).rotation == (1, 0, 0, 0, 1, 0, 0, 0, 1)

@@ -137,16 +137,3 @@ def test_public_trajectories_replay(replay, shared, name, frames):
     result = replay(shared / f"data/trajectories/{name}.txt")
     assert (result["frames_read"], len(result["retained"])) == (frames, 32)
     assert result["dropped"].keys() == {"redundant", "rate_limited"}
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "# format: timestamp tx ty tz qw qx qy qz\n1.5 0 0 0 1 0 0 0",
-        f"timestamp,px,py,pz,qx,qy,qz,qw{',v' * 9}\n{START},0,0,0,0,0,0,1{',0' * 9}",
-        f"1.5,0,0,0,1,0,0,0{',0' * 9}",
-    ],
-)
-def test_a_layout_that_only_resembles_a_known_one_is_refused(replay, tmp_path, content):
-    (tmp_path / "poses.csv").write_text(content)
-    assert "timestamp tx ty tz qx qy qz qw" in replay(tmp_path / "poses.csv")

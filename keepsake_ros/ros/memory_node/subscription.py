@@ -10,11 +10,11 @@ from keepsake_ros.ros import qos
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks, UnsupportedEventTypeError
 
-    _HAS_MESSAGE_INFO = True
+    HAS_MESSAGE_INFO = True
 except ImportError:  # Humble
     from rclpy.qos_event import SubscriptionEventCallbacks, UnsupportedEventTypeError
 
-    _HAS_MESSAGE_INFO = False
+    HAS_MESSAGE_INFO = False
 
 # The node's own pictures, which are no cameras.
 _OUR_PICTURES = ("/contact_sheet", "/last_answer")
@@ -85,7 +85,7 @@ class MatchedSubscription:
         self._profile = profile
         # The last message's sequence number, and the publishers that there were then.
         self._last: tuple[int, list[Any]] | None = None
-        callback = self._count_and_pass if self._on_loss and _HAS_MESSAGE_INFO else self._callback
+        callback = self._count_and_pass if self._on_loss and HAS_MESSAGE_INFO else self._callback
         subscribe = partial(
             self._node.create_subscription, message_type, self._topic, callback, profile
         )
