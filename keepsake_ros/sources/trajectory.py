@@ -52,6 +52,9 @@ def read_trajectory(path: Path, options: SourceOptions) -> Trajectory:
     named = None if options.trajectory_format else named_columns(table, width)
     if named:
         is_euroc = named.placement == _EUROC.placement and _unit_ns(first, named) == 1
+        if is_euroc and width == _EUROC.width:
+            # Its velocities and biases need no names.
+            named = named._replace(width=width)
         stamps, placements = _read_rows(rows, named, f"{named.width} fields, as its header has")
         return Trajectory("euroc" if is_euroc else "tum", stamps, placements, [path])
 

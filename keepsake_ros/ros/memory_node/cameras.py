@@ -96,7 +96,7 @@ class Cameras:
     def _on_new_world(self) -> None:
         self.before_edit()
         if not self._state.settings.query_only:
-            self._updates.edit_unasked("failed", self._memory.reset)
+            self._updates.edit_unasked("failed", self._memory.reset, step="clock_jump")
 
     def _on_tf(self, message: Any, *, static: bool) -> None:
         for stamped in message.transforms:
