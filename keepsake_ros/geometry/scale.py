@@ -1,4 +1,4 @@
-"""How far away the scene is, from how quickly its appearance changes as the camera moves."""
+"""The scene depth: how far away, typically, the things are that a camera sees."""
 
 from collections.abc import Sequence
 
@@ -6,15 +6,28 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from keepsake_ros.compute.device import downloaded, uploaded
 from keepsake_ros.geometry.distance import host_separation
+from keepsake_ros.geometry.poses import Floats
 
+# What is assumed until the views show otherwise, in metres.
 ROOM_DEPTH = 2.0
 _DEPTH_STRIDE = 5
-_MOST_VIEWS = 48
+
 _LEAST_VIEWS = 8
+# Of many views, a few runs of consecutive ones are used, to have both near and far pairs.
+_RUNS, _VIEWS_PER_RUN = 12, 4
+# Neighbours that turn by more than this many radians are not steps along one view of a scene.
+_MOST_TURN = 0.5
+# A camera takes at most this many frames to travel the depth of its scene.
+_MOST_FRAMES_PER_DEPTH = 40
+
 _CANDIDATES = np.geomspace(1 / 16, 1024, 29, dtype=np.float32)
+# The likeness of two views falls about as exp(-2 x), for x radians or scene depths between them.
+_FALL = 2.0
 # The standard deviation of the guess from poses alone, in natural logarithms.
-_PRIOR_SPREAD = 2.0
+_PRIOR_SPREAD = 1.5
+_LARGEST_INDOOR_FIT, _SURELY_OUTDOORS = 8.0, 24.0
 
 
 def measured_scene_depth(grids: Sequence[NDArray[np.float32] | None]) -> float | None:
@@ -28,24 +41,80 @@ def measured_scene_depth(grids: Sequence[NDArray[np.float32] | None]) -> float |
 def fit_scene_depth(
     poses: torch.Tensor, features: torch.Tensor | None, ids: NDArray[np.int64] | None = None
 ) -> float:
-    """The travel, in metres, that changes a view as much as turning by one radian does."""
-    if len(poses) < _LEAST_VIEWS:
+    """The travel, in metres, that changes a view as much as turning by one radian does.
+
+    Args:
+        poses: (N,4,4), oldest first.
+        features: (N,D) of unit length, or None.
+        ids: (N,) numbers of the frames, which say how many were left out between them.
+    """
+    count = len(poses)
+    if count < _LEAST_VIEWS:
         return ROOM_DEPTH
-    some = slice(None, None, -(-len(poses) // _MOST_VIEWS))
-    host = poses.numpy(force=True)[some]
-    metres, radians = (part.astype(np.float32) for part in host_separation(host, host))
-    np.fill_diagonal(metres, np.inf)
-    # Views are seldom kept further apart than half the distance to what they show.
-    guess = max(ROOM_DEPTH, 2 * float(np.sort(metres.min(1))[len(metres) // 2]))
-    if features is None:
+    starts = np.linspace(0, count - _VIEWS_PER_RUN, _RUNS).round().astype(np.int64)
+    some = np.unique(starts[:, None] + np.arange(_VIEWS_PER_RUN))
+    (index,) = uploaded([torch.from_numpy(some)], poses.device)
+    parts = [poses[index]] if features is None else [poses[index], features[index]]
+    views, *looks = (part.numpy() for part in downloaded(parts))
+    metres, radians = host_separation(views, views)
+
+    frames = np.diff(some if ids is None else ids[some])
+    consecutive = np.diff(some) == 1
+    steps, turns = (part.diagonal(1)[consecutive] for part in (metres, radians))
+    guess = _guess_from_motion(steps, turns, frames[consecutive])
+    if not looks:
         return guess
-    pairs = np.tri(len(metres), k=-1, dtype=bool)
-    likeness = (features[some] @ features[some].T).numpy(force=True)[pairs]
-    overlap = np.exp(-2 * np.minimum(radians[pairs] + metres[pairs] / _CANDIDATES[:, None], 20))
-    likeness, overlap = likeness - likeness.mean(), overlap - overlap.mean(1, keepdims=True)
-    lengths = np.linalg.norm(overlap, axis=1) * np.linalg.norm(likeness)
-    correlation = (overlap @ likeness / (lengths + 1e-6)).clip(0, 0.999)
+    pairs = np.tri(len(some), k=-1, dtype=bool)
+    likeness = (looks[0] @ looks[0].T)[pairs]
+    return _fit_to_likeness(metres[pairs], radians[pairs], likeness, len(some), guess)
+
+
+def cautious_depth(fitted: float) -> float:
+    """The distance at which to look for surfaces, given a fitted scene depth.
+
+    Moving forwards changes a view slowly, so indoor fits come out up to four times too large.
+    Looking that far would reach through walls, so only a much larger fit is believed, and by half.
+    """
+    if fitted >= _SURELY_OUTDOORS:
+        return fitted / 2
+    fits = 0, ROOM_DEPTH, _LARGEST_INDOOR_FIT, _SURELY_OUTDOORS
+    return float(np.interp(fitted, fits, (0, ROOM_DEPTH, ROOM_DEPTH, _SURELY_OUTDOORS / 2)))
+
+
+def _guess_from_motion(steps: Floats, turns: Floats, frames: NDArray[np.int64]) -> float:
+    """Long steps with a steady heading mean a large scene, such as a street.
+
+    Views are seldom kept further apart than half the distance to what they show. But a small
+    budget spreads them over any area, so the camera's own speed sets a limit.
+    """
+    if np.median(turns) > _MOST_TURN:
+        return ROOM_DEPTH
+    limit = _MOST_FRAMES_PER_DEPTH * np.median(steps / np.maximum(frames, 1))
+    return max(ROOM_DEPTH, float(min(2 * np.median(steps), limit)))
+
+
+def _fit_to_likeness(
+    metres: Floats, radians: Floats, likeness: NDArray[np.float32], views: int, guess: float
+) -> float:
+    """Weighs each candidate by how well it explains the likeness of pairs of views.
+
+    Rooms and aisles look alike from the same heading, however far apart they are. That would pass
+    for a distant scene, so what the heading alone explains is taken out first.
+    """
+    turned = _unit(np.exp(-_FALL * radians.astype(np.float32)))
+    apart = radians.astype(np.float32) + metres.astype(np.float32) / _CANDIDATES[:, None]
+    overlaps = np.exp(-_FALL * np.minimum(apart, 20))
+    overlaps, likeness = (
+        _unit(part - (part @ turned)[..., None] * turned) for part in (overlaps, likeness)
+    )
+    correlation = (overlaps @ likeness).clip(0, 0.999)
     steps = np.log(_CANDIDATES / guess)
-    evidence = -len(metres) * np.log1p(-(correlation**2)) - (steps / _PRIOR_SPREAD) ** 2 / 2
+    evidence = -views * np.log1p(-(correlation**2)) - (steps / _PRIOR_SPREAD) ** 2 / 2
     weights = np.exp(evidence - evidence.max())
     return guess * float(np.exp(weights @ steps / weights.sum()))
+
+
+def _unit(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Rows with a mean of 0 and a length of 1. A constant row becomes about zero."""
+    centred = values - values.mean(-1, keepdims=True)
+    return np.asarray(centred / (np.linalg.norm(centred, axis=-1, keepdims=True) + 1e-3))

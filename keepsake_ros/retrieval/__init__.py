@@ -23,6 +23,7 @@ from keepsake_ros.retrieval.rule import Query, Ranking, Rule
 from keepsake_ros.retrieval.work import check_k, check_render_work, check_work, work_of
 from keepsake_ros.retrieval.worldmem import WorldMem
 from keepsake_ros.settings.memory import MemorySettings
+from keepsake_ros.settings.own_code import is_import_path, load_class
 
 __all__ = [
     "RULES",
@@ -96,6 +97,8 @@ def excluded_from(
 def _rule_class(name: str) -> type[Rule]:
     if isinstance(name, str) and name in RULES:
         return RULES[name]
+    if isinstance(name, str) and is_import_path(name):
+        return load_class(name, Rule)
     raise InputError(f"rule should be one of {', '.join(RULES)}, or module:Class, not {name!r}")
 
 

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 
 from keepsake_ros.bank.bank import Bank
 from keepsake_ros.compute.device import uploaded
-from keepsake_ros.retrieval.neighbours import nearest_keyframes
-from keepsake_ros.retrieval.rule import Query, Ranking, blocks, scene_depth_of
+from keepsake_ros.retrieval.neighbours import neighbours
+from keepsake_ros.retrieval.rule import Query, Ranking, SceneScale, blocks
 from keepsake_ros.retrieval.sight import Sight
 from keepsake_ros.settings.memory import MemorySettings
 
@@ -21,8 +21,8 @@ def coverage_of(
     bank: Bank, settings: MemorySettings, query: Query, ranking: Ranking
 ) -> NDArray[np.float32]:
     """(N,) shares, for a ranking with a row for each target."""
-    device, scene_depth = bank.poses.device, scene_depth_of(bank, settings)
-    bystanders, _ = nearest_keyframes(bank, query.poses, _BYSTANDERS, scene_depth, None)
+    device, scale = bank.poses.device, SceneScale.of(bank, settings)
+    bystanders, _ = neighbours(bank, query.poses, _BYSTANDERS, scale)
     candidates = np.concatenate([ranking.rows[:, :_MOST_PICKS], bystanders], axis=1)
     flags = np.concatenate([ranking.found[:, :_MOST_PICKS], np.zeros(bystanders.shape)], axis=1)
     (chosen,) = uploaded([torch.from_numpy(flags.astype(np.float32))], device)

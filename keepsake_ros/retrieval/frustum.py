@@ -9,15 +9,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from keepsake_ros.bank.bank import Bank
 from keepsake_ros.compute.device import downloaded, uploaded
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.retrieval.joint import SECOND_LOOK, best_set
-from keepsake_ros.retrieval.neighbours import PER_DEPTH, PER_RADIAN, nearest_keyframes, remoteness
-from keepsake_ros.retrieval.rule import Query, Ranking, Rule, blocks, scene_depth_of, trust_of
+from keepsake_ros.retrieval.neighbours import PER_RADIAN, PER_TRAVEL, neighbours, remoteness
+from keepsake_ros.retrieval.rule import Query, Ranking, Rule, SceneScale, blocks, trust_of
 from keepsake_ros.retrieval.sight import Sight
+from keepsake_ros.settings.memory import MemorySettings
 
 # The keyframes that are examined for each target, unless k asks for more.
-_CANDIDATES = 32
+_CANDIDATES, _LEAST_CANDIDATES = 32, 4
+_MOST_JOINT_CANDIDATES = 96
 # A joint query looks from this many of its targets, or from two for each pick if that is more.
 _JOINT_TARGETS, _MOST_JOINT_TARGETS = 16, 64
 # In a joint query, coverage comes first: closeness counts only to this power...
@@ -28,6 +31,8 @@ _VAGUE_SHARE = 0.3
 _COST_PER_GENERATION = 0.1
 # So that a dark or outdated keyframe loses even to a trusted one that is much further away.
 _TRUST_POWER = 8
+# The handicap of an excluded keyframe. It may still be examined, for the walls that it shows.
+_EXCLUDED = 1e6
 # Floors, which keep a poor keyframe's score above zero in float32.
 _LEAST_WORTH = 1e-25
 _LEAST_NOVELTY = 1e-4
@@ -36,14 +41,20 @@ _LEAST_NOVELTY = 1e-4
 class Frustum(Rule):
     chooses_jointly = True
 
+    def __init__(self, bank: Bank, settings: MemorySettings) -> None:
+        super().__init__(bank, settings)
+        self._scale = SceneScale.of(bank, settings)
+
     def rank(self, query: Query) -> Ranking:
         return self._rank_jointly(query) if query.joint else self._rank_each(query)
 
     def _rank_each(self, query: Query) -> Ranking:
         bank, device = self.bank, self.bank.poses.device
-        candidates, apart = self._candidates(query.poses, query)
+        handicaps = self._handicaps(query.excluded)
+        count = max(_CANDIDATES, 2 * query.k)
+        candidates, apart = neighbours(bank, query.poses, count, self._scale, handicaps)
         sight = Sight(bank, self.settings, query.poses, query.intrinsics, candidates)
-        worth = self._worth(candidates, apart, query.excluded)
+        worth = _worth(apart, handicaps[candidates])
         worths, rows = uploaded([torch.from_numpy(worth), torch.tensor(candidates)], device)
         parts = []
         for block in blocks(range(len(candidates)), sight.numbers_per_target, device):
@@ -87,51 +98,46 @@ class Frustum(Rule):
         poses = self.bank.poses[rows]
         turns = poses[..., :3, :3].flatten(2) * (PER_RADIAN / math.sqrt(2))
         offsets = poses[..., :3, 3] - poses[:, :1, :3, 3]
-        return torch.cat([turns, offsets * (PER_DEPTH / self._scene_depth)], 2).float()
+        return torch.cat([turns, offsets * (PER_TRAVEL / self._scale.travel)], 2).float()
 
     def _rank_jointly(self, query: Query) -> Ranking:
         count = min(len(query.poses), max(_JOINT_TARGETS, 2 * query.k), _MOST_JOINT_TARGETS)
         some = np.linspace(0, len(query.poses) - 1, count).round().astype(np.intp)
         poses = query.poses[some]
-        rows = self._shared_candidates(poses, query)
+        handicaps = self._handicaps(query.excluded)
+        rows = self._shared_candidates(poses, query.k, handicaps)
         candidates = np.broadcast_to(rows, (count, len(rows)))
         sight = Sight(self.bank, self.settings, poses, query.intrinsics[some], candidates)
         seen = sight.look(slice(None))
         # The targets are one path, so a keyframe of any one's place may serve them all.
         on_the_path = seen.same_place.amax(0)[:, None]
         shown = (torch.lerp(seen.sharp, seen.shown, _VAGUE_SHARE) * on_the_path).numpy(force=True)
-        apart = remoteness(poses, self.bank.host_poses[rows], self._scene_depth)
-        worth = self._worth(candidates, apart * _JOINT_CLOSENESS_POWER, query.excluded)
+        apart = remoteness(poses, self.bank.host_poses[rows], self._scale)
+        worth = _worth(apart * _JOINT_CLOSENESS_POWER, handicaps[rows])
         values = (shown * worth[:, :, None]).swapaxes(0, 1).reshape(len(rows), -1)
         return best_set(values, rows, query.k)
 
-    def _shared_candidates(self, poses: Floats, query: Query) -> NDArray[np.intp]:
-        """Every target's nearest keyframe, then every target's second nearest, and so on."""
-        candidates, apart = self._candidates(poses, query)
-        if query.excluded is not None:
-            apart = np.where(query.excluded[candidates], np.inf, apart)
-        in_turns = np.take_along_axis(candidates, apart.argsort(1), axis=1).T.ravel()
-        rows, first_turns = np.unique(in_turns, return_index=True)
-        return np.sort(rows[first_turns.argsort()[: max(2 * _CANDIDATES, 2 * query.k)]])
+    def _shared_candidates(self, poses: Floats, k: int, handicaps: Floats) -> NDArray[np.intp]:
+        """Every target's own candidates, with fewer for each if there would be too many."""
+        most = max(_MOST_JOINT_CANDIDATES, 2 * k)
+        if len(handicaps) <= most:
+            return np.arange(len(handicaps))
+        count = max(_CANDIDATES, 2 * k)
+        while True:
+            rows = np.unique(neighbours(self.bank, poses, count, self._scale, handicaps)[0])
+            if len(rows) <= most or count <= max(k, _LEAST_CANDIDATES):
+                return rows
+            count = max(count // 2, k)
 
-    def _candidates(self, poses: Floats, query: Query) -> tuple[NDArray[np.intp], Floats]:
-        count = max(_CANDIDATES, 2 * query.k)
-        return nearest_keyframes(self.bank, poses, count, self._scene_depth, query.excluded)
+    def _handicaps(self, excluded: NDArray[np.bool_] | None) -> Floats:
+        """(B,): what speaks against each keyframe wherever the target is, as further remoteness."""
+        distrust = -_TRUST_POWER * np.log(np.maximum(trust_of(self.bank), _LEAST_WORTH))
+        generations = self.bank.columns.generations
+        handicaps = distrust + np.log1p(_COST_PER_GENERATION * (generations - generations.min()))
+        return handicaps if excluded is None else np.where(excluded, _EXCLUDED, handicaps)
 
-    def _worth(
-        self, candidates: NDArray[np.intp], apart: Floats, excluded: NDArray[np.bool_] | None
-    ) -> NDArray[np.float32]:
-        """(N,C): what each candidate would score if it saw the whole of its target."""
-        rows, places = np.unique(candidates, return_inverse=True)
-        generations = np.array([self.bank.keyframes[row].generation for row in rows])
-        generations = generations[places].reshape(candidates.shape)
-        later = generations - generations.min(1, keepdims=True)
-        worth = np.exp(-apart) * trust_of(self.bank)[candidates] ** _TRUST_POWER
-        worth = np.maximum(worth / (1 + _COST_PER_GENERATION * later), _LEAST_WORTH)
-        if excluded is not None:
-            worth[excluded[candidates]] = 0
-        return np.asarray(worth, np.float32)
 
-    @property
-    def _scene_depth(self) -> float:
-        return scene_depth_of(self.bank, self.settings)
+def _worth(apart: Floats, handicaps: Floats) -> NDArray[np.float32]:
+    """What a keyframe would score if it saw the whole of its target."""
+    worth = np.maximum(np.exp(-apart - handicaps), _LEAST_WORTH) * (handicaps < _EXCLUDED)
+    return np.asarray(worth, np.float32)

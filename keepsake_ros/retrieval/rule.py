@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from keepsake_ros.bank.bank import Bank
 from keepsake_ros.geometry.poses import Floats
-from keepsake_ros.geometry.scale import fit_scene_depth, measured_scene_depth
+from keepsake_ros.geometry.scale import cautious_depth, fit_scene_depth, measured_scene_depth
 from keepsake_ros.settings.memory import MemorySettings
 
 # The numbers to work on at once: within a CPU's cache, and a modest share of a GPU's memory.
@@ -91,12 +91,29 @@ def trust_of(bank: Bank) -> Floats:
     return np.broadcast_to(bank.trust, len(bank.keyframes))
 
 
+class SceneScale(NamedTuple):
+    """In metres: as set, else measured from the keyframes' depth, else fitted to their features."""
+
+    # The typical distance to what the keyframes show.
+    depth: float
+    # The travel that changes a view as much as turning by one radian. Only a fit tells them apart.
+    travel: float
+
+    @classmethod
+    def of(cls, bank: Bank, settings: MemorySettings) -> "SceneScale":
+        if settings.scene_depth:
+            return cls(settings.scene_depth, settings.scene_depth)
+        if "scene scale" not in bank.rules:
+            stride = len(bank.keyframes) // _MOST_MEASURED_KEYFRAMES + 1
+            if measured := measured_scene_depth(bank.columns.depth_grids[::stride].tolist()):
+                bank.rules["scene scale"] = cls(measured, measured)
+            else:
+                fitted = fit_scene_depth(bank.poses, bank.features, bank.ids)
+                bank.rules["scene scale"] = cls(cautious_depth(fitted), fitted)
+        scale: SceneScale = bank.rules["scene scale"]
+        return scale
+
+
 def scene_depth_of(bank: Bank, settings: MemorySettings) -> float:
-    """The typical distance to what the keyframes show: as set, else measured, else fitted."""
-    if settings.scene_depth:
-        return settings.scene_depth
-    if "scene depth" not in bank.rules:
-        some = bank.keyframes[:: len(bank.keyframes) // _MOST_MEASURED_KEYFRAMES + 1]
-        measured = measured_scene_depth([keyframe.depth_grid for keyframe in some])
-        bank.rules["scene depth"] = measured or fit_scene_depth(bank.poses, bank.features, bank.ids)
-    return float(bank.rules["scene depth"])
+    """The typical distance to what the keyframes show."""
+    return SceneScale.of(bank, settings).depth

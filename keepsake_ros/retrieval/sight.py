@@ -17,7 +17,6 @@ from keepsake_ros.bank.grids import DEPTH_GRID_SHAPE
 from keepsake_ros.compute.device import uploaded
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.geometry.projection import MOST_RANGE_RATIO, Cameras, in_view
-from keepsake_ros.geometry.scale import ROOM_DEPTH
 from keepsake_ros.geometry.scenery import Scenery
 from keepsake_ros.retrieval.rule import scene_depth_of, trust_of
 from keepsake_ros.retrieval.sampling import unit_cube
@@ -35,10 +34,11 @@ _GAP_HIDDEN = 0.5
 # Distances between cameras, in depths of what the keyframe shows. Within the first there is hardly
 # room for a wall. The second is for the nearest keyframe, when no other evidence ties any.
 _BESIDE = 0.2
-_NEARBY = 0.8
+_NEARBY = 1.2
+_ALWAYS=0
 # Without depth, a keyframe counts within this many scene depths if it sees the whole target, and
 # within less the less it sees.
-_REACH = 1.5
+_REACH, _MORE = 0.9, 0.0
 # With depth, walls decide, and keyframes count within this many scene depths.
 _RANGE = 8.0
 _LINKS_IN_A_CHAIN = 3
@@ -109,15 +109,11 @@ class Sight:
         return self._look_with_depth(self._keyframes.scenery, rows, targets, keyframes, metres)
 
     def _look_without_depth(self, to_keyframes: torch.Tensor, metres: torch.Tensor) -> Seen:
-        depth = self._scene_depth
-        if not self._settings.scene_depth:
-            # Moving forwards changes a view slowly, which inflates a fitted depth.
-            depth = max(depth / 2, min(depth, ROOM_DEPTH))
-        shown = in_view(to_keyframes, _points_in_view(metres.device), depth)
+        shown = in_view(to_keyframes, _points_in_view(metres.device), self._scene_depth)
         return Seen(shown, shown, shown, self._within_reach(metres, shown))
 
     def _within_reach(self, metres: torch.Tensor, shown: torch.Tensor) -> torch.Tensor:
-        reach = self._settings.max_range or _REACH * self._scene_depth * shown.mean(2).pow(0.25)
+        reach = self._settings.max_range or (_REACH + _MORE * shown.mean(2)**2) * self._scene_depth
         return (metres <= reach).float()
 
     def _look_with_depth(
@@ -164,7 +160,7 @@ def _linked(
     metres = metres.masked_fill(behind_a_surface, torch.inf)
     starts = (of_target < 1) | (metres <= _BESIDE * depths)
     nearest = (metres == metres.amin(1, keepdim=True)) & (metres <= _NEARBY * depths)
-    linked = torch.where(starts.any(1, keepdim=True), starts, nearest).float()[:, None]
+    linked = (starts|nearest if _ALWAYS else torch.where(starts.any(1, keepdim=True), starts, nearest)).float()[:, None]
 
     links = of_keyframes.lt_(1 - _SAME_SURFACE / 2)
     links = links + links.mT + (surfaces @ surfaces.mT).ge_(_LEAST_SHARED_RAYS)
@@ -175,14 +171,13 @@ def _linked(
 
 def _prepare(bank: Bank, rows: NDArray[np.intp], scene_depth: float) -> _Keyframes:
     device, poses = bank.poses.device, bank.host_poses[rows]
-    keyframes = [bank.keyframes[row] for row in rows]
-    intrinsics = np.array([keyframe.intrinsics for keyframe in keyframes])
+    intrinsics, own_grids = bank.columns.intrinsics[rows], bank.columns.depth_grids[rows]
     cameras = Cameras.of(poses, intrinsics, poses[0, :3, 3], device, torch.float64)
-    if all(keyframe.depth_grid is None for keyframe in keyframes):
+    if all(grid is None for grid in own_grids):
         return _Keyframes(rows, cameras, None, torch.empty(0, device="cpu"))
 
     unknown = np.full(DEPTH_GRID_SHAPE, np.nan, np.float32)
-    grids = (unknown if each.depth_grid is None else each.depth_grid for each in keyframes)
+    grids = (unknown if grid is None else grid for grid in own_grids)
     nearness = np.nan_to_num(1 / np.stack([grid[1::2, 1::2] for grid in grids]), posinf=0)
     known, total = np.count_nonzero(nearness, axis=(1, 2)), nearness.sum((1, 2))
     typical_depth = np.divide(known, total, out=np.full(len(rows), scene_depth), where=known > 0)
