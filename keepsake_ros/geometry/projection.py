@@ -89,6 +89,20 @@ class Cameras(NamedTuple):
         distances_squared = (points - self.positions).square_().sum(1)
         return on_surface & (distances_squared <= (MOST_RANGE_RATIO * ranges) ** 2)
 
+    def near_enough(
+        self, targets: "Cameras", rays: torch.Tensor, nearness: torch.Tensor
+    ) -> torch.Tensor:
+        """The range test of `see`, as (N,K,P) ones, for (N,K) cameras and (N,1) targets.
+
+        The points lie at (N,K,P) nearness along the targets' (3,P) rays.
+        """
+        directions = targets.to_world[:, 0, :, :3].float() @ rays
+        offsets = (self.positions - targets.positions)[..., 0].float()
+        # |direction - nearness offset|^2 <= ratio^2 |direction|^2, multiplied out.
+        excess = offsets.square().sum(2, keepdim=True) * nearness - 2 * (offsets @ directions)
+        allowed = (MOST_RANGE_RATIO**2 - 1) * directions.square().sum(1, keepdim=True)
+        return excess.mul_(nearness).le_(allowed)
+
 
 class Surfaces(NamedTuple):
     """What N depth grids show, as a small piece of a plane in each cell."""

@@ -13,7 +13,7 @@ from keepsake_ros.geometry import grids
 from keepsake_ros.geometry.projection import Surfaces, along_rays, cell_rays, nearest_surfaces
 
 # A ray has met its surface when one more step changes its nearness by less than this share.
-_SETTLED = 0.05
+_SETTLED = 0.12
 _STEPS = 2
 
 
@@ -26,8 +26,6 @@ class Meetings(NamedTuple):
     facing: torch.Tensor
     # The camera measured its depth there. Elsewhere it is a guess from what lies around.
     measured: torch.Tensor
-    # The depth of the point in the camera, over its depth in the target.
-    depth_ratio: torch.Tensor
 
 
 class Scenery:
@@ -83,7 +81,6 @@ class Scenery:
             nearness.mul_(settled).nan_to_num_(0, 0, 0),
             clearance.gt_(0).mul_(settled),
             self._measured_in(cells),
-            points[:, :, 2] * guess,
         )
 
     def depth_shares(self, rows: torch.Tensor, image_points: torch.Tensor) -> torch.Tensor:

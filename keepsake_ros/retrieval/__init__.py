@@ -1,5 +1,6 @@
 """Retrieval: which keyframes see what a target pose sees."""
 
+import weakref
 from collections.abc import Iterable
 
 import numpy as np
@@ -62,7 +63,8 @@ def retrieve(
         if not stored:
             return Hits.none(bank, len(targets), k)
         if name not in bank.rules:
-            bank.rules[name] = rule_class(bank, settings)
+            # A cycle would keep evicted images until the garbage collector next ran.
+            bank.rules[name] = rule_class(weakref.proxy(bank), settings)
         query = Query(targets, cameras, excluded, min(int(k), stored), bool(joint))
         ranking = _ranking(bank.rules[name], query, stored)
         if ranking.coverage is None:

@@ -98,7 +98,7 @@ class Painter:
         to_targets = self._cameras.maps_to(targets)
         guess = self._scenery.first_guess(self._rows, to_targets, self._guess_size, _MAGNIFICATIONS)
         guess = grids.repeated(guess, height, width)
-        nearness, facing, measured, _ = self._scenery.trace(self._rows, to_sources, guess)
+        nearness, facing, measured = self._scenery.trace(self._rows, to_sources, guess)
 
         weighted = nearness * self._trust
         front = (weighted * measured).amax(1, keepdim=True)

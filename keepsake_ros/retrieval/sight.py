@@ -16,7 +16,7 @@ from keepsake_ros.bank.bank import Bank
 from keepsake_ros.bank.grids import DEPTH_GRID_SHAPE
 from keepsake_ros.compute.device import uploaded
 from keepsake_ros.geometry.poses import Floats
-from keepsake_ros.geometry.projection import MOST_RANGE_RATIO, Cameras, in_view
+from keepsake_ros.geometry.projection import Cameras, cell_rays, in_view
 from keepsake_ros.geometry.scenery import Scenery
 from keepsake_ros.retrieval.rule import scene_depth_of, trust_of
 from keepsake_ros.retrieval.sampling import unit_cube
@@ -25,6 +25,7 @@ from keepsake_ros.settings.memory import MemorySettings
 # With depth, a target is sampled on a grid of rays. Without, at points around the scene's depth.
 _RAYS = (8, 12)
 _POINTS = 128
+_W=1
 _DEPTH_SPREAD = 2.0
 # Surfaces within this share of the nearest are the same one. Generated depth is 5% off either way.
 _SAME_SURFACE = 0.15
@@ -32,13 +33,11 @@ _SAME_SURFACE = 0.15
 _GAP_HIDDEN = 0.5
 
 # Distances between cameras, in depths of what the keyframe shows. Within the first there is hardly
-# room for a wall. The second is for the nearest keyframe, when no other evidence ties any.
-_BESIDE = 0.2
+# room for a wall. The second is for the nearest keyframe of all.
+_BESIDE = 0.3
 _NEARBY = 1.2
-_ALWAYS=0
-# Without depth, a keyframe counts within this many scene depths if it sees the whole target, and
-# within less the less it sees.
-_REACH, _MORE = 0.9, 0.0
+# Without depth, a keyframe counts within this many scene depths.
+_REACH = 0.9
 # With depth, walls decide, and keyframes count within this many scene depths.
 _RANGE = 8.0
 _LINKS_IN_A_CHAIN = 3
@@ -60,10 +59,10 @@ class Seen(NamedTuple):
 
     def coverage(self, chosen: torch.Tensor) -> torch.Tensor:
         """(T,): the share of each target that its (T,C) chosen keyframes see together."""
-        chosen = (chosen * self.same_place)[:, None]
+        chosen = (chosen * self.same_place.amax(1, keepdim=True))[:, None]
         shown, measured, sharp = ((chosen @ flags).sign_()[:, 0].sum(1) for flags in self[:3])
         # Where depth sensors saw nothing, a surface can be neither confirmed nor missed.
-        return sharp / (self.shown.shape[2] - (shown - measured)).clamp(min=1)
+        return sharp / (self.shown.shape[2] - _W*(shown - measured)).clamp(min=1)
 
 
 class _Keyframes(NamedTuple):
@@ -110,10 +109,10 @@ class Sight:
 
     def _look_without_depth(self, to_keyframes: torch.Tensor, metres: torch.Tensor) -> Seen:
         shown = in_view(to_keyframes, _points_in_view(metres.device), self._scene_depth)
-        return Seen(shown, shown, shown, self._within_reach(metres, shown))
+        return Seen(shown, shown, shown, self._within_reach(metres))
 
-    def _within_reach(self, metres: torch.Tensor, shown: torch.Tensor) -> torch.Tensor:
-        reach = self._settings.max_range or (_REACH + _MORE * shown.mean(2)**2) * self._scene_depth
+    def _within_reach(self, metres: torch.Tensor) -> torch.Tensor:
+        reach = self._settings.max_range or _REACH * self._scene_depth
         return (metres <= reach).float()
 
     def _look_with_depth(
@@ -128,6 +127,8 @@ class Sight:
         to_keyframes, to_targets = targets.maps_to(keyframes), keyframes.maps_to(targets)
         met = scenery.trace(rows, to_keyframes, scenery.first_guess(rows, to_targets, _RAYS))
 
+        near_enough = keyframes.near_enough(targets, cell_rays(*_RAYS, rows.device), met.nearness)
+
         # A passer-by in an outdated keyframe must not hide what a trusted one shows.
         front = (met.nearness * met.measured).mul_(trusted[..., None]).amax(1, keepdim=True)
         # What a keyframe without depth shows may be at any distance, so nothing hides it.
@@ -136,14 +137,14 @@ class Sight:
         shown = met.nearness.ge_(least_nearness).mul_(met.facing)
         surfaces = shown * met.measured
         measured = torch.lerp(shown, surfaces, has_depth[..., None])
-        sharp = met.depth_ratio.le_(MOST_RANGE_RATIO).mul_(measured)
+        sharp = near_enough.mul_(measured)
 
         # Each keyframe's image points for the target's camera, and then for the keyframes' own.
         others = to_keyframes[..., :3] @ to_targets[:, None, :, :, 3].mT + to_keyframes[..., 3:]
         depth_shares = scenery.depth_shares(rows, torch.cat([to_keyframes[..., 3:], others], 3))
         linked = _linked(depth_shares, metres, typical_depth, surfaces)
         linked *= metres <= (self._settings.max_range or _RANGE * self._scene_depth)
-        same_place = torch.lerp(self._within_reach(metres, shown), linked, has_depth)
+        same_place = torch.lerp(self._within_reach(metres), linked, has_depth)
         return Seen(shown, measured, sharp, same_place)
 
 
@@ -160,7 +161,7 @@ def _linked(
     metres = metres.masked_fill(behind_a_surface, torch.inf)
     starts = (of_target < 1) | (metres <= _BESIDE * depths)
     nearest = (metres == metres.amin(1, keepdim=True)) & (metres <= _NEARBY * depths)
-    linked = (starts|nearest if _ALWAYS else torch.where(starts.any(1, keepdim=True), starts, nearest)).float()[:, None]
+    linked = (starts | nearest).float()[:, None]
 
     links = of_keyframes.lt_(1 - _SAME_SURFACE / 2)
     links = links + links.mT + (surfaces @ surfaces.mT).ge_(_LEAST_SHARED_RAYS)

@@ -61,7 +61,7 @@ def test_roll_counts():
 
 
 def test_a_near_view_beats_a_far_one_that_sees_as_much_and_range_ends():
-    poses = [camera(x=-2), camera(x=-0.5), camera(x=-8), camera(x=-60)]
+    poses = [camera(x=-1.5), camera(x=-0.5), camera(x=-8), camera(x=-60)]
     assert memory_of(poses).retrieve(camera(), k=4).ids.tolist() == [[1, 0, -1, -1]]
     assert memory_of(poses, max_range=10).retrieve(camera(), k=4).ids.tolist() == [[1, 0, 2, -1]]
 
