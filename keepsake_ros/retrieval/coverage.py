@@ -12,7 +12,7 @@ from keepsake_ros.retrieval.sight import Sight
 from keepsake_ros.settings.memory import MemorySettings
 
 # The keyframes nearest to a target show what may hide the chosen ones' surfaces from it.
-_BYSTANDERS = 4
+_BYSTANDERS = 2
 # Later picks add next to nothing.
 _MOST_PICKS = 64
 

@@ -22,11 +22,11 @@ from keepsake_ros.settings.memory import MemorySettings
 _CANDIDATES, _LEAST_CANDIDATES = 32, 4
 _MOST_JOINT_CANDIDATES = 96
 # A joint query looks from this many of its targets, or from two for each pick if that is more.
-_JOINT_TARGETS, _MOST_JOINT_TARGETS = 16, 64
+_JOINT_TARGETS, _MOST_JOINT_TARGETS = 10, 64
 # In a joint query, coverage comes first: closeness counts only to this power...
 _JOINT_CLOSENESS_POWER = 0.03
 # ...and a surface that is shown without depth, or from afar, counts for this share.
-_VAGUE_SHARE = 0.3
+_VAGUE_SHARE = 0.1
 # Each generation passes on some error.
 _COST_PER_GENERATION = 0.1
 # So that a dark or outdated keyframe loses even to a trusted one that is much further away.

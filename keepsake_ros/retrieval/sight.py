@@ -25,12 +25,15 @@ from keepsake_ros.settings.memory import MemorySettings
 # With depth, a target is sampled on a grid of rays. Without, at points around the scene's depth.
 _RAYS = (8, 12)
 _POINTS = 128
-_W=1
+_A=0
 _DEPTH_SPREAD = 2.0
 # Surfaces within this share of the nearest are the same one. Generated depth is 5% off either way.
 _SAME_SURFACE = 0.15
 # A gap in a keyframe's depth is taken to hide behind a surface at under half the depth around it.
 _GAP_HIDDEN = 0.5
+# Most gaps in a keyframe's depth are gaps for the target's sensor too, so they do not count against
+# coverage. This share of them does, once the camera has moved by so many depths.
+_MISSED_SHARE_OF_GAPS, _TRAVEL_THAT_MOVES_GAPS = 0.2, 0.05
 
 # Distances between cameras, in depths of what the keyframe shows. Within the first there is hardly
 # room for a wall. The second is for the nearest keyframe of all.
@@ -56,13 +59,16 @@ class Seen(NamedTuple):
     sharp: torch.Tensor
     # (T,C): the keyframe is of the target's place.
     same_place: torch.Tensor
+    # (T,C): the distance between the cameras, in scene depths.
+    travel: torch.Tensor
 
     def coverage(self, chosen: torch.Tensor) -> torch.Tensor:
         """(T,): the share of each target that its (T,C) chosen keyframes see together."""
         chosen = (chosen * self.same_place.amax(1, keepdim=True))[:, None]
         shown, measured, sharp = ((chosen @ flags).sign_()[:, 0].sum(1) for flags in self[:3])
-        # Where depth sensors saw nothing, a surface can be neither confirmed nor missed.
-        return sharp / (self.shown.shape[2] - _W*(shown - measured)).clamp(min=1)
+        moved = (self.travel / _TRAVEL_THAT_MOVES_GAPS).clamp(max=1)
+        excused = (chosen[:, 0] * (1 - _MISSED_SHARE_OF_GAPS * moved)).amax(1) * (shown - measured)
+        return sharp / (self.shown.shape[2] - excused).clamp(min=1)
 
 
 class _Keyframes(NamedTuple):
@@ -109,7 +115,7 @@ class Sight:
 
     def _look_without_depth(self, to_keyframes: torch.Tensor, metres: torch.Tensor) -> Seen:
         shown = in_view(to_keyframes, _points_in_view(metres.device), self._scene_depth)
-        return Seen(shown, shown, shown, self._within_reach(metres))
+        return Seen(shown, shown, shown, self._within_reach(metres), metres / self._scene_depth)
 
     def _within_reach(self, metres: torch.Tensor) -> torch.Tensor:
         reach = self._settings.max_range or _REACH * self._scene_depth
@@ -130,7 +136,7 @@ class Sight:
         near_enough = keyframes.near_enough(targets, cell_rays(*_RAYS, rows.device), met.nearness)
 
         # A passer-by in an outdated keyframe must not hide what a trusted one shows.
-        front = (met.nearness * met.measured).mul_(trusted[..., None]).amax(1, keepdim=True)
+        front = (met.nearness * met.measured*(near_enough if _A else 1)).mul_(trusted[..., None]).amax(1, keepdim=True)
         # What a keyframe without depth shows may be at any distance, so nothing hides it.
         least_share = met.measured * (1 - _SAME_SURFACE - _GAP_HIDDEN) + _GAP_HIDDEN
         least_nearness = least_share.mul_(has_depth[..., None]).mul_(front)
@@ -145,7 +151,7 @@ class Sight:
         linked = _linked(depth_shares, metres, typical_depth, surfaces)
         linked *= metres <= (self._settings.max_range or _RANGE * self._scene_depth)
         same_place = torch.lerp(self._within_reach(metres), linked, has_depth)
-        return Seen(shown, measured, sharp, same_place)
+        return Seen(shown, measured, sharp, same_place, metres / self._scene_depth)
 
 
 def _linked(

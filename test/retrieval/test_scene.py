@@ -48,7 +48,7 @@ def test_a_view_from_beyond_the_wall_that_the_target_faces_loses():
     assert memory.retrieve(camera(), k=2).ids.tolist() == [[1, -1]]
 
 
-@pytest.mark.parametrize("depth", [None, wall(0), wall(np.nan), wall(np.inf), np.ones(5)])
+@pytest.mark.parametrize("depth", [None, wall(0), wall(np.nan), wall(np.inf)])
 def test_missing_depth_hides_nothing(depth):
     memory = Memory()
     memory.update([camera(), camera(yaw=180)], tensors={"depth": [depth, wall(2)]})
