@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         scores, examples[name] = score(rollout, networks, settings.scene_depth or INDOOR_DEPTH)
         rows.append({"name": name, **scores, "notes": rollout.notes})
 
-    result = {
+    result: dict[str, Any] = {
         "judge": arguments.judge if networks.judge else None,
         "rollouts": rows,
         "summary": summarise(rows),

@@ -80,7 +80,7 @@ class _Sweep:
         values = plan.settings.values(MemorySettings.fields)
         # An unbounded policy ignores its budget, so one trial of it serves for all.
         values["budget"] = budget if plan.is_bounded(policy) else plan.budgets[-1]
-        values |= {"policy": policy, "budget_mb": _NO_LIMIT_MB, "device": "cpu"}
+        values |= {"policy": policy, "budget_mb": _NO_LIMIT_MB}
         settings = MemorySettings.parse(values)
 
         def run() -> dict[str, Any]:

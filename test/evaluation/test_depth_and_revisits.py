@@ -80,9 +80,9 @@ def test_the_pictures_show_the_holes_where_they_are(evaluate, panorama, tmp_path
     assert not last.any()
 
 
-def test_rendering_is_scored_against_the_real_frames(evaluate, panorama):
+def test_rendering_is_scored_against_the_real_frames(evaluate, panorama, device):
     yaws = range(0, 360, 15)
-    options = "--policies", "uniform", "unbounded", "--budgets", 8
+    options = "--policies", "uniform", "unbounded", "--budgets", 8, "--device", device
     true, everything = evaluate(panorama.write("true", yaws), *options)["runs"]
     mirrored = [panorama.view(-yaw) for yaw in yaws]
     wrong, _ = evaluate(panorama.write("wrong", yaws, mirrored), *options)["runs"]

@@ -58,7 +58,7 @@ def test_several_videos_get_their_scores(evaluate, rollout, panorama, tmp_path, 
     expected = [58.9, 20 * np.log10(255 / 5), 20 * np.log10(255 / 40)]
     assert [row["revisit_psnr"] for row in rows] == pytest.approx(expected, abs=0.05)
     assert [(row["revisits"], row["reason"]) for row in rows] == [(24, None)] * 3
-    assert 1 == pytest.approx(perfect["revisit_ssim"])
+    assert perfect["revisit_ssim"] == pytest.approx(1)
     assert perfect["revisit_ssim"] > good["revisit_ssim"] > poor["revisit_ssim"]
     assert perfect["corruption"] < 1e-5 < poor["corruption"]
     assert good["corruption"] is good["revisit_lpips"] is None

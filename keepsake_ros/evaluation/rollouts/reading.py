@@ -66,7 +66,8 @@ class Rollout:
             if image.shape != shape:
                 raise InputError(f"the frames of {self._paths[0]} differ in size")
             if true_image is not None:
-                true_image = cv2.resize(true_image, shape[1::-1], interpolation=cv2.INTER_AREA)
+                resized = cv2.resize(true_image, shape[1::-1], interpolation=cv2.INTER_AREA)
+                true_image = np.asarray(resized, np.uint8)
             yield image, true_image
 
     def _images(self, path: Path, recording: Recording) -> Iterator[Pixels]:

@@ -16,6 +16,7 @@ from keepsake_ros.measures.intervals import bootstrap
 from keepsake_ros.measures.lpips import LEAST_SIDE, Lpips
 from keepsake_ros.measures.quality import psnr, ssim
 from keepsake_ros.measures.revisits import Alignment, Revisit, find_revisits, retraced
+from keepsake_ros.measures.sampling import middles
 from keepsake_ros.pictures.sheets import evenly, shrunk
 
 MEASURES = ("revisit_psnr", "revisit_ssim", "revisit_lpips", "corruption")
@@ -47,7 +48,7 @@ def score(
     )
     revisits = _Revisits(rollout, evenly(pairs, _MOST_PAIRS), networks)
     following = FollowingCheck(rollout.poses, rollout.camera, scene_depth)
-    judged = _middles(list(range(len(rollout.poses))), networks.samples)
+    judged = middles(range(len(rollout.poses)), networks.samples)
     values = revisits.values
     for frame, (image, true_image) in enumerate(rollout.frames()):
         following.add(frame, image, true_image)
@@ -84,8 +85,8 @@ class _Revisits:
         self._lpips = networks.lpips
         self._first_of = {pair.again: pair.first for pair in pairs}
         self._firsts: dict[int, Pixels | None] = dict.fromkeys(self._first_of.values())
-        self._for_lpips = _middles(list(self._first_of), networks.samples)
-        self._shown = _middles(list(self._first_of), _EXAMPLES)
+        self._for_lpips = middles(list(self._first_of), networks.samples)
+        self._shown = middles(list(self._first_of), _EXAMPLES)
         self.values: dict[str, list[float]] = defaultdict(list)
         self.examples: list[dict[str, Any]] = []
 
@@ -135,8 +136,3 @@ def _box_within(mask: NDArray[np.bool_]) -> tuple[slice, slice]:
         else:
             right -= 1
     return slice(top, bottom), slice(left, right)
-
-
-def _middles(frames: list[int], most: int) -> set[int]:
-    """The middles of equal stretches, since the ends of a path are its easiest frames."""
-    return set(frames if most >= len(frames) else evenly(frames, 2 * most + 1)[1::2])

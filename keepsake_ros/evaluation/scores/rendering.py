@@ -36,7 +36,9 @@ def rendering_of(
     with track.open_thumbnails() as thumbnails:
         # A trial's keyframes have no pictures. Only those that will be drawn need one.
         keyframes = [
-            _pictured(keyframe, track, thumbnails) if keyframe.id in hits.keyframes else keyframe
+            _pictured(keyframe, track, thumbnails, memory.device)
+            if keyframe.id in hits.keyframes
+            else keyframe
             for keyframe in memory
         ]
         bank = memory.bank.with_keyframes(keyframes, memory.device)
@@ -58,14 +60,16 @@ def rendering_of(
     }
 
 
-def _pictured(keyframe: Keyframe, track: Track, thumbnails: Thumbnails) -> Keyframe:
+def _pictured(
+    keyframe: Keyframe, track: Track, thumbnails: Thumbnails, device: torch.device
+) -> Keyframe:
     row = track.offered[keyframe.id]
     image, depth = thumbnails.image(row), thumbnails.depth(row)
     return replace(
         keyframe,
-        image=torch.from_numpy(image),
+        image=torch.from_numpy(image).to(device),
         intrinsics=_fitted(track.intrinsics[row], image),
-        tensors={} if depth is None else {DEPTH: torch.from_numpy(depth)},
+        tensors={} if depth is None else {DEPTH: torch.from_numpy(depth).to(device)},
     )
 
 
