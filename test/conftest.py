@@ -18,6 +18,8 @@ if os.environ.get("ROS_DISTRO") == "humble":
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 # The commands set this too, but here another test may have imported transformers first.
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+# The encoder sets this too, but another library may load ONNX Runtime first.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Tests run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)

@@ -157,6 +157,9 @@ class Emulation(TorchFunctionMode):
         kwargs.pop("pin_memory", None)
         if name == "__get__":
             return self._attribute(function, args[0])
+        # torch.nn.Module.to asks the first of these, then sets each parameter's `data`.
+        if name in ("_has_compatible_shallow_copy_type", "__set__"):
+            return function(*args)
         if name in ("to", "cpu", "cuda"):
             return self._moved(name, args[0], args[1:], kwargs)
         if name in ("__getitem__", "__setitem__"):
@@ -253,13 +256,16 @@ class Emulation(TorchFunctionMode):
 
 
 def device_of(value):
-    return getattr(value, "emulated_device", HOST)
+    """The mark is on the storage, which views share: torch 2.3 makes some without asking us."""
+    if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
+        return HOST
+    return getattr(value.untyped_storage(), "emulated_device", HOST)
 
 
 def placed(result, device):
     if device.type == "cuda":
         for tensor in tensors_in(result):
-            tensor.emulated_device = device
+            tensor.untyped_storage().emulated_device = device
     return result
 
 

@@ -22,22 +22,20 @@ from keepsake_ros.rotations import placement_of
 from keepsake_ros.sources import SourceOptions, open_recording
 
 _KEEPSAKE = (sys.executable, "-m", "keepsake_ros")
+_NO_NETWORKS = ("--encoder", "none", "--judge", "none")
+_FRAME_RATE = 30
+_TOUR_FRAMES = 600
 
 
 def images_to_bank(bench: Bench) -> Iterator[Figure]:
     encoder, note = model_folder(bench.settings.encoder, bench.scratch)
     per_frame = papers_ms_per_frame(bench)
     for path in _recordings(bench):
-        memory, recording = (
-            Memory(bench.settings, encoder=encoder),
-            open_recording(path, SourceOptions()),
-        )
+        memory = Memory(bench.settings, encoder=encoder)
         memory.load_encoder()
-        ms = bench.once(
-            functools.partial(
-                replay, recording, bench.settings, functools.partial(remember, memory)
-            )
-        )
+        recording = open_recording(path, SourceOptions())
+        add_to_memory = functools.partial(remember, memory)
+        ms = bench.once(functools.partial(replay, recording, bench.settings, add_to_memory))
         frames = len(_stamps(path))
         about = f"{memory.bank.next_id} of {frames} frames encoded {note}".strip()
         yield Figure(f"images_to_bank_{path.name}", ms, PAPERS_PATH, frames * per_frame, note=about)
@@ -61,30 +59,22 @@ def commands(bench: Bench) -> Iterator[Figure]:
         stamps = _stamps(path)
         seconds = (max(stamps) - min(stamps)) / SECOND
         yield command(f"replay_{path.name}", seconds, "replay", path)
-        sweep = (
-            "evaluate",
-            path,
-            *out,
-            "--cache",
-            bench.scratch / "cache",
-            "--judge",
-            "none",
-            "--encoder",
-            "none",
-        )
+        cache = "--cache", bench.scratch / "cache"
+        sweep = "evaluate", path, *out, *cache, *_NO_NETWORKS
         yield command(f"evaluate_poses_{path.name}", seconds, *sweep)
+        # The same again finds everything in the cache, and only writes the report.
         yield command(f"report_{path.name}", seconds, *sweep)
 
 
 def simulation(bench: Bench) -> Iterator[Figure]:
     """Without networks, which the other figures cover."""
     if importlib.util.find_spec("mujoco") is None:
-        raise ImportError("it needs the [sim] extra")
+        raise ModuleNotFoundError(name="mujoco")
 
     path, frames = ("round-trip-90", 153) if bench.quick else ("round-trip-360", 609)
-    loop = *_KEEPSAKE, "simulate", "--path", path, "--encoder", "none", "--judge", "none"
+    loop = *_KEEPSAKE, "simulate", "--path", path, *_NO_NETWORKS
     ms = bench.once(functools.partial(_run, *loop, "--out", bench.scratch / "out", "--compare"))
-    yield Figure("simulate", ms, "real time", 1000 * frames / 30)
+    yield Figure("simulate", ms, "real time", 1000 * frames / _FRAME_RATE)
 
 
 def _run(*command: object) -> None:
@@ -104,9 +94,12 @@ def _recordings(bench: Bench) -> list[Path]:
     if bench.recordings or folder.exists():
         return bench.recordings or [folder]
     folder.mkdir()
-    scene, images, poses = room.Room(), [], []
-    for frame in range(30 if bench.quick else 600):
-        pose, stamp = room.tour_pose(frame / 600), 1 + frame / 30
+    scene = room.Room()
+    images = []
+    poses = []
+    for frame in range(_FRAME_RATE if bench.quick else _TOUR_FRAMES):
+        pose = room.tour_pose(frame / _TOUR_FRAMES)
+        stamp = 1 + frame / _FRAME_RATE
         cv2.imwrite(str(folder / f"{frame}.jpg"), cv2.resize(scene.render(pose), (640, 480)))
         images.append(f"{stamp:.6f} {frame}.jpg")
         position, quaternion = placement_of(pose)

@@ -11,6 +11,8 @@ import torch
 from keepsake_ros.settings.combined import Settings
 
 _ROUNDS = 3
+_SECONDS_A_ROUND = 1 / 3
+_QUICK_SECONDS = 0.02
 
 
 class Figure(NamedTuple):
@@ -25,6 +27,8 @@ class Figure(NamedTuple):
 
 
 class Bench(NamedTuple):
+    """What each group of cases is given."""
+
     settings: Settings
     device: torch.device
     quick: bool
@@ -39,8 +43,10 @@ class Bench(NamedTuple):
         baseline_name: str,
         baseline: Callable[[], object],
     ) -> Figure:
+        """The median milliseconds of each call, after a first one of ours that is not timed."""
         ours()
-        rounds, seconds = (1, 0.02) if self.quick else (_ROUNDS, 1 / _ROUNDS)
+        rounds = 1 if self.quick else _ROUNDS
+        seconds = _QUICK_SECONDS if self.quick else _SECONDS_A_ROUND
         our_times: list[float] = []
         its_times: list[float] = []
         for _ in range(rounds):
@@ -51,6 +57,7 @@ class Bench(NamedTuple):
         )
 
     def once(self, work: Callable[[], object]) -> float:
+        """The milliseconds of one call."""
         return self._times(work, 0)[0]
 
     def _times(self, work: Callable[[], object], seconds: float) -> list[float]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from keepsake_ros.cli.options import add_settings, settings_from
 
+# Each names a function that takes a Bench and yields Figures.
 _GROUPS = {
     "updates": "bench.library:updates",
     "queries": "bench.library:queries",
@@ -20,6 +21,8 @@ _GROUPS = {
     "simulation": "bench.recordings:simulation",
     "ros": "ros.tools.bench:live_node",
 }
+# The extra that brings each optional package.
+_EXTRAS = {"transformers": "bench", "mujoco": "sim"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,18 +41,20 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     from keepsake_ros.compute.device import choose_device, limit_threads
 
     limit_threads(settings.threads)
-    device, cases, skipped = choose_device(settings.device), {}, {}
+    device = choose_device(settings.device)
+    cases = {}
+    skipped = {}
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(settings, device, arguments.quick, arguments.recordings, Path(scratch))
         for group in arguments.only:
             print(f"keepsake: timing {group}", file=sys.stderr)
             try:
-                for figure in pkgutil.resolve_name(f"keepsake_ros.{_GROUPS[group]}")(bench):
-                    cases[figure.name] = figure._asdict() | {
-                        "ratio": figure.baseline_value / figure.value
-                    }
+                figures_of = pkgutil.resolve_name(f"keepsake_ros.{_GROUPS[group]}")
+                for figure in figures_of(bench):
+                    ratio = figure.baseline_value / figure.value
+                    cases[figure.name] = figure._asdict() | {"ratio": ratio}
             except ImportError as error:
-                skipped[group] = str(error)
+                skipped[group] = _what_is_missing(error)
     processor = f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
     return {
         "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else processor,
@@ -60,6 +65,12 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def _what_is_missing(error: ImportError) -> str:
+    if error.name in _EXTRAS:
+        return f"it needs {error.name}: install keepsake_ros with its [{_EXTRAS[error.name]}] extra"
+    return str(error)
+
+
 def describe(result: dict[str, Any]) -> str:
     width = max(map(len, result["cases"]), default=0)
     lines = [
@@ -67,8 +78,10 @@ def describe(result: dict[str, Any]) -> str:
         f"{'':{width}}{'Keepsake':>11}{'baseline':>11}{'':6}{'ratio':>10}  the baseline",
     ]
     for name, case in result["cases"].items():
+        note = f" ({case['note']})" if case["note"] else ""
         lines.append(
             f"{name:{width}}{case['value']:11.3f}{case['baseline_value']:11.2f} {case['unit']:5}"
-            f"{case['ratio']:9.2f}x  {case['baseline']}" + (case["note"] and f" ({case['note']})")
+            f"{case['ratio']:9.2f}x  {case['baseline']}{note}"
         )
-    return "\n".join([*lines, *(f"Skipped {g}: {why}" for g, why in result["skipped"].items())])
+    lines += [f"Skipped {group}: {why}" for group, why in result["skipped"].items()]
+    return "\n".join(lines)

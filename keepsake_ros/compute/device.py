@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from keepsake_ros.compute.host_settings import without_host_settings
 from keepsake_ros.errors import InputError
@@ -15,8 +16,6 @@ from keepsake_ros.errors import InputError
 # torch takes the streams with lower numbers first.
 _QUERY_PRIORITY = -1
 _MOST_DEFAULT_THREADS = 4
-# Just under the largest block that glibc is willing to keep, which is 32 MiB.
-_KEPT_BLOCK_BYTES = 30 << 20
 
 
 def choose_device(name: str) -> torch.device:
@@ -39,14 +38,6 @@ def choose_device(name: str) -> torch.device:
     if device.index is None:
         return torch.device("cuda", torch.cuda.current_device())
     return device
-
-
-def fastest_precision(device: torch.device) -> torch.dtype:
-    if device.type == "cuda":
-        return torch.float16
-    # Emulated bfloat16 is slower than float32. An older torch cannot tell us, and gets float32.
-    native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
-    return torch.bfloat16 if native else torch.float32
 
 
 def full_precision(device: torch.device) -> AbstractContextManager[object]:
@@ -139,20 +130,14 @@ def finish_work(device: torch.device) -> None:
         torch.cuda.current_stream(device).synchronize()
 
 
-def keep_freed_pages() -> None:
-    """glibc hands back each large block that is freed, until it has seen a larger one go.
-
-    Faulting the pages in again costs an encoder on the CPU a tenth of its time.
-    """
-    torch.empty(_KEPT_BLOCK_BYTES, dtype=torch.uint8, device="cpu")
-
-
 def limit_threads(threads: int) -> None:
     """For our own processes only: the library leaves its host's threading alone.
 
     Zero means half of the cores, up to four.
     """
-    torch.set_num_threads(threads or min(max(usable_cores() // 2, 1), _MOST_DEFAULT_THREADS))
+    threads = threads or min(max(usable_cores() // 2, 1), _MOST_DEFAULT_THREADS)
+    torch.set_num_threads(threads)
+    threadpool_limits(threads, "blas")
 
 
 def usable_cores() -> int:

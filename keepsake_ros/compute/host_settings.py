@@ -31,10 +31,9 @@ def without_host_settings(device: torch.device) -> Iterator[None]:
     """Inside it, this thread computes as it would under torch's own defaults."""
     defaults = torch.empty(0)
     with ExitStack() as stack:
+        for device_type in {"cpu", device.type}:
+            stack.enter_context(torch.autocast(device_type, enabled=False))
         # Each of these slows every operation, so none is entered without need.
-        if torch._C._is_any_autocast_enabled():
-            for device_type in {"cpu", device.type}:
-                stack.enter_context(torch.autocast(device_type, enabled=False))
         if not defaults.is_cpu:
             stack.enter_context(torch.device("cpu"))
         if defaults.dtype != torch.float32:

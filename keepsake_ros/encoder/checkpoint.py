@@ -1,38 +1,30 @@
-"""Finds a DINOv2 checkpoint in a folder, the hub's cache or the hub, and loads it."""
+"""Finds a DINOv2 checkpoint in a folder, the hub's cache or the hub, and reads it."""
 
 import json
 from pathlib import Path
 
-import torch
 from safetensors.torch import load_file
 
-from keepsake_ros.encoder.dinov2 import Dinov2
-from keepsake_ros.errors import EncoderError
+from keepsake_ros.encoder.weights import Weights
+
+_MODEL_TYPES = ("dinov2", "dinov2_with_registers")
 
 
-def load_model(name: str, device: torch.device, dtype: torch.dtype) -> Dinov2:
-    try:
-        # The cache comes first, so that a robot without a network does not wait for one.
-        config_file, *weight_files = model_files(name) or _download(name)
-        config = json.loads(config_file.read_bytes())
-        if config["model_type"] not in ("dinov2", "dinov2_with_registers"):
-            raise ValueError(f"it is a {config['model_type']} model")
-        weights = {
-            key.removeprefix(config["model_type"] + "."): tensor
-            for file in weight_files
-            for key, tensor in load_file(file).items()
-        }
-        return Dinov2(config, weights, device, dtype)
-    except Exception as error:
-        cause = (
-            f"it lacks {error}"
-            if isinstance(error, KeyError)
-            else str(error).strip().partition("\n")[0]
-        )
-        raise EncoderError(
-            f"cannot load the encoder {name!r} ({cause}). Name a DINOv2 model on the hub or a "
-            "folder that holds one, or set encoder to 'none' to run on poses alone"
-        ) from error
+def read_weights(name: str) -> Weights:
+    """The model in this folder, or with this name on the hub."""
+    # The cache comes first, so that a robot without a network does not wait for one.
+    config_file, *weight_files = model_files(name) or _download(name)
+    config = json.loads(config_file.read_bytes())
+    if config["model_type"] not in _MODEL_TYPES:
+        raise ValueError(f"it is a {config['model_type']} model")
+    # A checkpoint with a classifier keeps the backbone under this prefix.
+    prefix = config["model_type"] + "."
+    tensors = {
+        key.removeprefix(prefix): tensor
+        for file in weight_files
+        for key, tensor in load_file(file).items()
+    }
+    return Weights(config, tensors)
 
 
 def model_files(name: str) -> list[Path]:

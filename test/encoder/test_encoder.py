@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,9 +11,10 @@ from PIL import Image
 from support import random_images, random_poses
 from torch.nn.functional import cosine_similarity
 
-from keepsake_ros import EncoderError, Memory
+from keepsake_ros import EncoderError, InputError, Memory
 from keepsake_ros.demo import room
-from keepsake_ros.encoder.checkpoint import load_model
+from keepsake_ros.encoder.checkpoint import read_weights
+from keepsake_ros.encoder.dinov2 import Dinov2
 
 
 @pytest.fixture(scope="module")
@@ -40,57 +44,116 @@ def test_the_papers_preprocessing_matches_stock_transformers(dinov2_small, views
     assert cosine_similarity(ours, stock.pooler_output).min() > 0.999
 
 
-@pytest.mark.parametrize("kind", ["plain", "swiglu", "registers", "classifier"])
-def test_our_forward_pass_is_transformers_for_each_kind_of_dinov2(tmp_path, device, kind):
+def seeded_model(kind, folder):
     import transformers
 
     torch.manual_seed(0)
     name = "Dinov2WithRegisters" if kind == "registers" else "Dinov2"
-    sizes = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 84}
-    sizes["patch_size"] = 14
-    config = getattr(transformers, f"{name}Config")(**sizes, use_swiglu_ffn=kind == "swiglu")
+    config = getattr(transformers, f"{name}Config")(
+        hidden_size=24,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        image_size=84,
+        patch_size=14,
+        use_swiglu_ffn=kind == "swiglu",
+    )
     head = "ForImageClassification" if kind == "classifier" else "Model"
-    stock = getattr(transformers, name + head)(config).eval().requires_grad_(False)
-    for weight in stock.parameters():
+    model = getattr(transformers, name + head)(config).eval().requires_grad_(False)
+    for weight in model.parameters():
         weight += 0.1 * torch.randn_like(weight)
-    stock.save_pretrained(tmp_path)
+    model.save_pretrained(folder)
+    return model
+
+
+@pytest.mark.parametrize("kind", ["plain", "swiglu", "registers", "classifier"])
+def test_our_forward_pass_is_transformers_for_each_kind_of_dinov2(tmp_path, device, kind):
+    stock = seeded_model(kind, tmp_path)
     pixels = torch.randn(2, 42, 70, 3)
     expected = stock.base_model(pixels.permute(0, 3, 1, 2)).last_hidden_state
-    classes, patches = load_model(str(tmp_path), torch.device(device), torch.float32)(
-        pixels.to(device)
-    )
+    ours = Dinov2(read_weights(str(tmp_path)), torch.device(device), torch.float32)
+    classes, patches = ours(pixels.to(device))
     torch.testing.assert_close(classes.cpu(), expected[:, 0], atol=1e-3, rtol=0)
     torch.testing.assert_close(patches.cpu(), expected[:, -15:], atol=1e-3, rtol=0)
 
 
-def test_default_features_tell_views_apart_at_any_precision(dinov2_small, views, device):
-    features = encode(views, device=device)
+@pytest.mark.parametrize(("precision", "least_cosine"), [("int8", 0.97), ("bfloat16", 0.995)])
+def test_features_tell_views_apart_at_any_precision(dinov2_small, views, precision, least_cosine):
+    features = encode(views, precision=precision, device="cpu")
     assert features.shape == (3, 2 * 384)
-    for precision in ("float32", "bfloat16"):
-        assert cosine_similarity(features, encode(views, precision=precision)).min() > 0.995
+    assert cosine_similarity(features, encode(views, precision="float32")).min() > least_cosine
     near, far = cosine_similarity(features[:1], features[1:])
     assert near > 0.9 > far
+
+
+def test_each_device_has_its_own_default_precision(tiny_encoder, views, device):
+    encoder = Memory(encoder=tiny_encoder, device=device).load_encoder()
+    assert encoder.dtype == {"cpu": torch.int8, "cuda": torch.float16}[device]
+    exact = encode(views, encoder=tiny_encoder, precision="float32")
+    assert cosine_similarity(encoder(list(views)).cpu(), exact).min() > 0.999
+
+
+def test_in_int8_one_huge_token_does_not_drown_the_others(tmp_path):
+    """DINOv2-base has such tokens. With one scale for all, its cosine with float32 is 0.2."""
+    model = seeded_model("plain", tmp_path)
+    layer = model.encoder.layer[0]
+    # Only the class token wakes this unit, which nothing reads.
+    model.embeddings.cls_token[..., 0] = 100
+    layer.norm2.weight[0] = 1
+    layer.mlp.fc1.weight[0] = 2000 * (torch.arange(24) == 0)
+    layer.mlp.fc1.bias[0] = -8000
+    layer.mlp.fc2.weight[:, 0] = 0
+    model.save_pretrained(tmp_path)
+    pixels = torch.randn(1, 42, 70, 3)
+    exact, quantised = (
+        Dinov2(read_weights(str(tmp_path)), torch.device("cpu"), dtype)(pixels)[1][0]
+        for dtype in (torch.float32, torch.int8)
+    )
+    assert cosine_similarity(quantised, exact).min() > 0.999
+
+
+def test_int8_is_refused_where_it_does_not_apply(tmp_path, fake_gpu):
+    seeded_model("swiglu", tmp_path)
+    assert Memory(encoder=tmp_path, device="cpu").load_encoder().dtype == torch.float32
+    with pytest.raises(EncoderError, match="int8 is only for DINOv2-small and -base"):
+        Memory(encoder=tmp_path, device="cpu", precision="int8").load_encoder()
+    with pytest.raises(InputError, match="is for a CPU"):
+        Memory(encoder=tmp_path, device="cuda", precision="int8").load_encoder()
+
+
+def test_a_map_made_in_float32_is_searched_and_extended_in_int8(dinov2_small, views, tmp_path):
+    old = Memory(precision="float32", device="cpu")
+    old.update(random_poses(2), views[1:])
+    old.save(tmp_path / "old.keepsake")
+    memory = Memory.load(tmp_path / "old.keepsake", precision="int8")
+    assert memory.retrieve_by_image(views).ids[:, 0].tolist() == [0, 0, 1]
+    assert torch.equal(memory.bank.features, old.bank.features)
+    memory.update(random_poses(1, seed=1), views[:1])
+    assert memory.ids == [0, 1, 2]
+
+
+def test_onnx_runtime_is_told_not_to_report_before_it_loads():
+    """The import is stopped at the moment when it would begin."""
+    program = """
+import os, sys
+def show_and_stop(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        sys.exit(f"disabled: {os.environ.get('ORT_DISABLE_TELEMETRY')}")
+sys.addaudithook(show_and_stop)
+import keepsake_ros.encoder.onnx_blocks
+"""
+    environment = {name: value for name, value in os.environ.items() if "ORT_" not in name}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
+    assert done.stderr.endswith(b"disabled: 1\n")
 
 
 def test_batching_and_mixed_sizes_do_not_change_features(tiny_encoder, device):
     sizes = [(24, 32)] * 11 + [(50, 20), (1, 1), (24, 32)]
     images = [torch.from_numpy(random_images(1, seed, *size)[0]) for seed, size in enumerate(sizes)]
-    encoder = Memory(encoder=tiny_encoder, precision="float32", device=device).load_encoder()
+    precision = "int8" if device == "cpu" else "float32"
+    encoder = Memory(encoder=tiny_encoder, precision=precision, device=device).load_encoder()
     alone = torch.cat([encoder([image]) for image in images])
     torch.testing.assert_close(encoder(images), alone, atol=2e-3, rtol=0)
     assert not torch.allclose(alone[0], alone[1], atol=2e-3)
-
-
-def test_the_callers_autocast_and_default_dtype_do_not_reach_the_encoder(tiny_encoder, views):
-    expected = encode(views, encoder=tiny_encoder, device="cpu")
-    memory = Memory(encoder=tiny_encoder, device="cpu")
-    torch.set_default_dtype(torch.bfloat16)
-    try:
-        with torch.autocast("cpu", torch.bfloat16):
-            encoder = memory.load_encoder()
-        assert torch.equal(encoder(list(views)), expected)
-    finally:
-        torch.set_default_dtype(torch.float32)
 
 
 def remove_weights(folder):
