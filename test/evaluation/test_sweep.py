@@ -16,7 +16,6 @@ from keepsake_ros.encoder.encoder import Encoder
 from keepsake_ros.evaluation import sweep, track
 from keepsake_ros.evaluation.report.advice import advice_text
 
-
 OWN_CODE = """
 import numpy as np
 from keepsake_ros import Policy, Ranking, Rule, Selection
