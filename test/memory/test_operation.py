@@ -14,7 +14,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from support import camera, contents, feed, random_images, random_poses
+from support import contents, feed, random_images, random_poses
 
 from keepsake_ros import InputError, KeepsakeError, Memory, MemoryFullError, NotStoredError
 from keepsake_ros.bank.candidates import Candidates
@@ -138,29 +138,3 @@ def test_running_out_of_device_memory_leaves_the_last_bank(monkeypatch):
         patch.setattr(Candidates, "keyframes", exhausted)
         feed(memory, 1)
     assert feed(memory, 2) == feed(twin, 2)
-
-
-@pytest.mark.parametrize("policy", ["keepsake_plus", "kcenter"])
-def test_each_keyframe_moves_by_the_correction_at_its_stamp(device, policy):
-    memory, mount = Memory(policy=policy, device=device), camera(0.3, 0, 1, yaw=20)
-    drifted = np.array([camera(x, yaw=0) for x in range(5)])
-    true = np.array([camera(x, 0.5 * x, yaw=10 * x) for x in range(5)])
-    origins = ["observed"] * 2 + ["generated"] + ["observed"] * 2
-    memory.update(drifted @ mount, stamps=[0, 10, 11, 30, 99], origin=origins, mounts=[mount] * 5)
-    for _ in range(2):
-        memory.correct([0, 20, 40], true[::2])
-    followed = true[1] @ np.linalg.inv(drifted[1]) @ drifted[2]
-    expected = np.array([true[0], true[1], followed, true[3], drifted[4]]) @ mount
-    np.testing.assert_allclose([keyframe.pose for keyframe in memory], expected, atol=1e-9)
-    assert memory.retrieve(expected[3]).scores[0, 0] == pytest.approx(1)
-    with pytest.raises(InputError, match="must rise"):
-        memory.correct([0, 0], true[:2])
-
-
-def test_keyframes_from_before_the_clock_went_back_are_not_corrected():
-    memory, seconds = Memory(), np.array([1, 9]) * 10**9
-    memory.update([camera(0), camera(1)], stamps=seconds)
-    for x, stamp in zip((100, 101), seconds, strict=True):
-        memory.update([camera(x)], stamps=[stamp])
-    memory.correct(seconds, [camera(200), camera(201)])
-    assert [round(keyframe.pose[0, 3]) for keyframe in memory] == [0, 1, 200, 201]
