@@ -129,6 +129,7 @@ class BankUpdater:
         window = np.arange(
             columns.ids.searchsorted(bank.next_id - self._settings.recent_frames), len(sizes)
         )
+        least_cut = 1
         while True:
             selection = select_with_share(
                 self.policy, _with_window(pool, window), self._settings.observed_share
@@ -144,8 +145,11 @@ class BankUpdater:
                     f"{needed / _BYTES_PER_MB:.3g} of its {most / _BYTES_PER_MB:g} MB: "
                     f"raise budget_mb from {self._settings.budget_mb:g}"
                 )
-            in_proportion = min(int(count * most / needed), count - 1)
-            pool = pool._replace(budget=max(in_proportion, fewest))
+            # No more can stay than the smallest that fit. The policy may prefer larger ones, so
+            # the cut doubles, which bounds the number of tries.
+            could_fit = int(np.sort(sizes[selection.rows]).cumsum().searchsorted(most, "right"))
+            pool = pool._replace(budget=max(min(could_fit, count - least_cut), fewest))
+            least_cut *= 2
 
 
 def _with_window(pool: Pool, window: NDArray[np.intp]) -> Pool:

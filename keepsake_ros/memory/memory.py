@@ -26,7 +26,9 @@ from keepsake_ros.memory.corrections import Correction, Trajectory
 from keepsake_ros.memory.policy_arrays import policy_arrays
 from keepsake_ros.memory.reader import MemoryReader
 from keepsake_ros.memory.snapshot import Snapshot, read_snapshot, write_snapshot
+from keepsake_ros.retrieval.rule import Rule
 from keepsake_ros.settings.memory import MemorySettings
+from keepsake_ros.settings.own_code import is_import_path, load_class
 
 # The mount of a camera whose own trajectory is the one that was corrected.
 _ON_THE_PATH = np.eye(4)
@@ -45,7 +47,7 @@ class Memory(MemoryReader):
         **overrides: Settings by name, as in `Memory(budget=64, policy="keepsake")`.
 
     Raises:
-        InputError: A setting is unknown or out of range, or an own policy cannot be loaded.
+        InputError: A setting is unknown or out of range, or an own class cannot be loaded.
     """
 
     # The share of budget_mb that is the keyframes'.
@@ -67,6 +69,9 @@ class Memory(MemoryReader):
         self.bank = Bank.empty(self.device)
         self.encoder = None
         self._updater = BankUpdater(self.settings, self.keyframe_share)
+        if is_import_path(self.settings.rule):
+            # So that a wrong name fails now, and not at the first query.
+            load_class(self.settings.rule, Rule)
         self._lock = threading.RLock()
         # For a branch: the memory whose encoder it uses.
         self._parent: Memory | None = None

@@ -68,7 +68,7 @@ def test_format_1_opens_whole():
         np.testing.assert_allclose(keyframe.pose, random_poses(7, seed, 0.5)[index], atol=1e-12)
         assert keyframe.stamp_ns == 1000 * seed + 100 * index
         assert keyframe.tensors["depth"].shape == (3, 4)
-    assert memory.bank.policy_state.summary.weights.sum() == 14
+    assert memory.bank.policy_state.demand.whole().views.weights.sum() == 14
     assert feed(memory, 3).ids[0] == 14
 
 
