@@ -67,7 +67,7 @@ def _parameters_in(document: object) -> dict[str, object]:
         raise InputError("a settings file should hold 'name: value' lines")
     if not any(isinstance(value, dict) for value in document.values()):
         return document
-    sections = dict(_ros_sections(document, ""))
+    sections = dict(ros_sections(document))
     ours = [name for name in sections if name.rsplit("/", 1)[-1] in ("**", "*", "keepsake")]
     if not ours:
         raise InputError("the settings file has no ros__parameters for 'keepsake' or '/**'")
@@ -83,9 +83,10 @@ def _parameters_in(document: object) -> dict[str, object]:
     return values
 
 
-def _ros_sections(tree: dict[Any, Any], name: str) -> Iterable[tuple[str, dict[str, object]]]:
+def ros_sections(tree: dict[Any, Any], name: str = "") -> Iterable[tuple[str, dict[str, object]]]:
+    """The node names in a ROS parameter file, each with its parameters."""
     for key, branch in tree.items():
         if key == "ros__parameters" and isinstance(branch, dict):
             yield name, branch
         elif isinstance(branch, dict):
-            yield from _ros_sections(branch, f"{name}/{key}")
+            yield from ros_sections(branch, f"{name}/{key}")

@@ -1,3 +1,5 @@
+import cProfile
+import pstats
 import subprocess
 import sys
 import weakref
@@ -153,6 +155,17 @@ def test_a_malformed_update_is_refused_and_changes_nothing(arguments, message):
         memory.update(**{"poses": POSES, "features": np.ones((2, 4))} | arguments)
     assert memory.bank is bank
     assert memory.update(POSES, features=np.ones((2, 4))).ids == [5, 6]
+
+
+def test_the_python_calls_of_an_update_do_not_grow_with_the_bank():
+    def calls_at(budget):
+        memory = Memory(policy="fifo", budget=budget)
+        memory.update(random_poses(budget))
+        profile = cProfile.Profile()
+        profile.runcall(memory.update, random_poses(4))
+        return pstats.Stats(profile).total_calls
+
+    assert calls_at(2000) < calls_at(100) + 100
 
 
 def test_a_missing_device_is_an_error():

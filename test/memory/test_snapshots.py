@@ -10,11 +10,13 @@ import torch
 from PIL import Image
 from support import ROOT, contents, feed, random_images, random_poses
 
-from keepsake_ros import Memory, SnapshotError
+from keepsake_ros import Conventions, Memory, SnapshotError
 from keepsake_ros.policies import POLICIES
 
 FORMAT_1 = ROOT / "test/data/format_1.keepsake"
+FORMAT_2 = ROOT / "test/data/format_2.keepsake"
 IDS = [1, 10, 11, 13]
+IDS_2 = [0, 1, 4, 5]
 
 
 @pytest.fixture
@@ -72,10 +74,52 @@ def test_format_1_opens_whole():
     assert feed(memory, 3).ids[0] == 14
 
 
+def test_format_1_becomes_format_2_without_loss(tmp_path, keepsake):
+    path = shutil.copy(FORMAT_1, tmp_path / "map")
+    assert keepsake("inspect", path)["format"] == 1
+    old = Memory.load(path)
+    old.save(path)
+    assert keepsake("inspect", path)["format"] == 2
+    new = Memory.load(path)
+    assert contents(new) == contents(old)
+    assert (new.conventions, new.bank.clock) == (Conventions(), old.bank.clock)
+    assert new.bank.clock.latest_ns == max(k.stamp_ns for k in new if k.origin == "observed")
+    assert feed(new, 3) == feed(old, 3)
+
+
+def test_format_1_opens_with_a_tensor_named_depth_that_is_none(tmp_path):
+    path = shutil.copy(FORMAT_1, tmp_path / "map")
+    rewritten(path, lambda m: m["keyframes"][0]["tensors"]["depth"].update(shape=[2, 2, 3]))
+    first, second, *_ = Memory.load(path)
+    assert (first.tensors["depth"].shape, first.depth_grid) == ((2, 2, 3), None)
+    assert 1 <= second.depth_grid.min() <= second.depth_grid.max() <= 3
+
+
+def test_format_2_opens_whole():
+    """It was fed seeds 1 and 2, each as 9 frames in blocks of 4 with a latent for each block."""
+    memory = Memory.load(FORMAT_2)
+    assert (memory.ids, memory.pinned, memory.settings.map_id) == (IDS_2, [1], "lab")
+    assert memory.conventions == Conventions(axes="opengl")
+    assert [keyframe.id for keyframe in memory.recent] == [4, 5]
+    for keyframe in memory:
+        seed, block = keyframe.id // 3 + 1, keyframe.id % 3
+        assert keyframe.tensors["latent"].tolist() == [block, block]
+        for frame, index in zip(
+            keyframe.block, [[0], range(1, 5), range(5, 9)][block], strict=True
+        ):
+            np.testing.assert_array_equal(frame.image.cpu(), random_images(9, seed, 16, 16)[index])
+            np.testing.assert_allclose(frame.pose, random_poses(9, seed, 0.5)[index], atol=1e-12)
+            assert frame.stamp_ns == 1000 * seed + 100 * index
+            assert frame.tensors["depth"].tolist() == [[2, 2], [2, 2]]
+    assert len(memory.snapshot().policy_arrays["points.positions"]) > 100
+    assert feed(memory, 3).ids[0] == 6
+
+
 def test_any_flipped_or_missing_byte_is_refused_or_harmless(saved):
     whole, expected = saved.read_bytes(), contents(Memory.load(saved))
     refused = 0
-    for place in range(0, len(whole), 41):
+    places = np.random.default_rng(0).integers(len(whole), size=200).tolist()
+    for place in places:
         for damaged in (
             whole[:place],
             whole[:place] + bytes([whole[place] ^ 8]) + whole[place + 1 :],
@@ -85,7 +129,7 @@ def test_any_flipped_or_missing_byte_is_refused_or_harmless(saved):
                 assert contents(Memory.load(saved)) == expected
             except SnapshotError:
                 refused += 1
-    assert refused > 1.8 * len(whole) / 41
+    assert refused > 1.8 * len(places)
 
 
 @pytest.mark.parametrize(

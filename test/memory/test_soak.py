@@ -16,7 +16,7 @@ import pytest
 from PIL import Image
 from support import ROOT, feed, random_images, random_poses, resident_mb, write_tum
 
-from keepsake_ros import KeepsakeError, Memory
+from keepsake_ros import Conventions, KeepsakeError, Memory
 from keepsake_ros.bench.library import walk
 from keepsake_ros.intake.images import open_compressed, open_raw
 from keepsake_ros.sources import SourceOptions
@@ -119,9 +119,7 @@ def trajectories(folder, random):
 
 def snapshots(folder, random):
     """Beside plain damage, odd values under a valid checksum. What loads must then work."""
-    path, source = folder / "snapshot", ROOT / "test/data/format_1.keepsake"
-    with zipfile.ZipFile(source) as archive:
-        parts = {name: archive.read(name) for name in archive.namelist()}
+    path, samples = folder / "snapshot", sorted((ROOT / "test/data").glob("format_*.keepsake"))
 
     def oddly(value):
         if not (isinstance(value, dict | list) and value and random.random() < 0.9):
@@ -135,6 +133,9 @@ def snapshots(folder, random):
         return value
 
     def read():
+        source = samples[random.integers(len(samples))]
+        with zipfile.ZipFile(source) as archive:
+            parts = {name: archive.read(name) for name in archive.namelist()}
         name = random.choice(list(parts))
         changes = [
             {"manifest.json": json.dumps(oddly(json.loads(parts["manifest.json"])))},
@@ -145,7 +146,7 @@ def snapshots(folder, random):
                 archive.writestr(part, data)
         if random.random() < 0.2:
             path.write_bytes(mutated(source.read_bytes(), random))
-        memory = Memory.load(path, encoder="none", device="cpu")
+        memory = Memory.load(path, conventions=Conventions(), encoder="none", device="cpu")
         feed(memory, 3)
         memory.retrieve(random_poses(2), 2)
 
