@@ -1,5 +1,7 @@
 """Resizing and filling (N,H,W) grids of nearness: one over depth, and 0 where it is unknown."""
 
+from collections.abc import Callable
+
 import torch
 from torch.nn import functional as F
 
@@ -13,7 +15,8 @@ def resized(nearness: torch.Tensor, height: int, width: int) -> torch.Tensor:
         return nearness
     smooth = _interpolated(nearness, height, width)
     sharp = repeated(nearness, height, width)
-    return torch.where((smooth - sharp).abs_() < _SAME_SURFACE * sharp, smooth, sharp)
+    change = smooth.sub_(sharp)
+    return sharp.addcmul_(change, change.abs().lt_(_SAME_SURFACE * sharp))
 
 
 def repeated(grids: torch.Tensor, height: int, width: int) -> torch.Tensor:
@@ -31,9 +34,16 @@ def filled(nearness: torch.Tensor, default: float) -> torch.Tensor:
     return nearness.addcmul(1 - known, _interpolated(filled(coarse, default), height, width))
 
 
-def known_share(nearness: torch.Tensor, span: int) -> torch.Tensor:
-    """The share of the cells around each, over about `span` cells a side, whose depth is known."""
-    return _interpolated(_shrunk(nearness.sign(), span), *nearness.shape[1:])
+def blurred(grids: torch.Tensor, span: int) -> torch.Tensor:
+    """The mean of the values around each cell, over about `span` cells a side."""
+    return grids if span <= 1 else _interpolated(_shrunk(grids, span), *grids.shape[1:])
+
+
+def around(grids: torch.Tensor, combine: Callable[..., torch.Tensor]) -> torch.Tensor:
+    """Combines each cell with its eight neighbours, as by `torch.add`. Beyond the edge is zero."""
+    padded = F.pad(grids, (1, 1, 1, 1))
+    rows = combine(combine(padded[:, :-2], padded[:, 1:-1]), padded[:, 2:])
+    return combine(combine(rows[:, :, :-2], rows[:, :, 1:-1]), rows[:, :, 2:])
 
 
 def _shrunk(grids: torch.Tensor, factor: int) -> torch.Tensor:

@@ -13,6 +13,7 @@ import torch
 from torch.nn import functional as F
 
 from keepsake_ros.compute.device import uploaded
+from keepsake_ros.geometry.grids import blurred
 from keepsake_ros.geometry.poses import Floats
 
 # A camera sees a surface point that is within this share of its own depth there...
@@ -21,6 +22,8 @@ DEPTH_TOLERANCE = 0.08
 MOST_RANGE_RATIO = 2.0
 # Points nearer than this many metres, or behind the camera, are out of view.
 _NEAREST = 1e-6
+# Between close cells, noise would swamp a surface's slope, so it is averaged over wider spans.
+_SLOPES_PER_WIDTH = 24
 
 
 class Cameras(NamedTuple):
@@ -108,17 +111,19 @@ class Surfaces(NamedTuple):
     """What N depth grids show, as a small piece of a plane in each cell."""
 
     # (3,N*(H+2)*(W+2)) planes p, such that p . x = 1 for the image points x on them. Each grid has
-    # a border of NaN, where points out of view land. A cell of unknown depth has zeros.
+    # a border of NaN, where points out of view land.
     planes: torch.Tensor
     height: int
     width: int
 
     @classmethod
     def of(cls, nearness: torch.Tensor) -> "Surfaces":
-        """From (N,H,W) nearness, at least two cells a side."""
+        """From (N,H,W) nearness without gaps, at least two cells a side."""
         _, height, width = nearness.shape
         u, v, _ = cell_rays(height, width, nearness.device).view(3, height, width)
-        per_u, per_v = _slopes(nearness, 2) * width, _slopes(nearness, 1) * height
+        span = width // _SLOPES_PER_WIDTH
+        per_u = blurred(_slopes(nearness, 2), span) * width
+        per_v = blurred(_slopes(nearness, 1), span) * height
         planes = torch.stack([per_u, per_v, nearness - per_u * u - per_v * v])
         return cls(_bordered(planes, torch.nan).flatten(1), height, width)
 
@@ -134,7 +139,7 @@ class Surfaces(NamedTuple):
     def under(self, cells: torch.Tensor, image_points: torch.Tensor) -> torch.Tensor:
         """(...,P): the points' depth over the depth of the surface in their cells.
 
-        Below 1 a point is in front of the surface. It is 0 for unknown depth, and NaN out of view.
+        Below 1 a point is in front of the surface. It is NaN out of view.
         """
         return _dot(self._planes_in(cells), image_points)
 
@@ -225,8 +230,8 @@ def _slopes(nearness: torch.Tensor, axis: int) -> torch.Tensor:
     steps = nearness.diff(dim=axis)
     before = torch.cat([steps.narrow(axis, min(1, steps.shape[axis] - 1), 1), steps], axis)
     after = torch.cat([steps, steps.narrow(axis, -min(2, steps.shape[axis]), 1)], axis)
-    # Zero where the sides slope opposite ways, or the cell's depth is unknown.
-    return before.clamp_(after.clamp(max=0), after.clamp(min=0)).mul_(nearness.sign())
+    # Zero where the sides slope opposite ways.
+    return before.clamp_(after.clamp(max=0), after.clamp(min=0))
 
 
 def _dot(planes: list[torch.Tensor], points: torch.Tensor) -> torch.Tensor:

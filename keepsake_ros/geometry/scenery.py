@@ -13,7 +13,7 @@ from keepsake_ros.geometry import grids
 from keepsake_ros.geometry.projection import Surfaces, along_rays, cell_rays, nearest_surfaces
 
 # A ray has met its surface when one more step changes its nearness by less than this share.
-_SETTLED = 0.12
+_SETTLED = 0.1
 _STEPS = 2
 
 

@@ -5,6 +5,7 @@ reads its colour at the exact place.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,6 +26,9 @@ _LEAST_GRID = (48, 64)
 # A gap in depth is bridged where enough is known within a twentieth of the image's width.
 _GAP_SPANS_PER_WIDTH = 20
 _LEAST_KNOWN_SHARE = 0.2
+# That must be one surface: its standard deviation is at most this share of its nearness.
+_MOST_SPREAD = 0.15
+_LEAST_KNOWN_NEIGHBOURS = 3
 # The first guess at a view's depth has cells of this many of the keyframes' cells a side, and
 # coarser ones for surfaces that the view magnifies so many times.
 _GUESS_CELL = 4
@@ -38,16 +42,31 @@ _COST_OF_GUESSING = 10.0
 # Each step down in trust moves a keyframe's surfaces this many times further back.
 _SETBACK_PER_TRUST_STEP = 100.0
 _MOST_TRUST_STEPS = 8
+# A guessed surface may be well off, so only a much nearer one hides it, or a more trusted one.
+_GUESS_HIDDEN = 0.1
 _UNUSABLE = 1e30
+# A cell with so many of its eight neighbours shown is a crack, not a hole.
+_NEIGHBOURS_OF_A_CRACK = 6
 
 
 def ranks_of(keyframes: Sequence[Keyframe], trust: Floats | None) -> NDArray[np.float32]:
-    """(K,2): the factor on each keyframe's nearness for its trust, and its generation's cost."""
+    """(K,2): the factor on each keyframe's nearness for its trust, and its own cost as a source."""
     trust = np.ones(len(keyframes)) if trust is None else trust
     steps = np.unique(-trust, return_inverse=True)[1].clip(max=_MOST_TRUST_STEPS)
     generations = np.array([keyframe.generation for keyframe in keyframes])
     costs = _COST_PER_GENERATION * (generations - generations.min())
+    costs = costs + _SETBACK_PER_TRUST_STEP * steps
     return np.stack([_SETBACK_PER_TRUST_STEP**-steps, costs], axis=1).astype(np.float32)
+
+
+class _Choice(NamedTuple):
+    """(N,H,W) floats for the cells of N views. All are 0 where no source shows the cell."""
+
+    nearness: torch.Tensor
+    source: torch.Tensor
+    # Flags: the source measured its depth there, and another source shows the cell too.
+    measured: torch.Tensor
+    shared: torch.Tensor
 
 
 class Painter:
@@ -68,10 +87,7 @@ class Painter:
         self._atlas = _Atlas([each.image for each in keyframes if each.image is not None], device)
 
         nearness = _nearness_of(keyframes, device)
-        span = nearness.shape[2] // _GAP_SPANS_PER_WIDTH
-        bridged = grids.known_share(nearness, span) > _LEAST_KNOWN_SHARE
-        measured = ((nearness > 0) | bridged).float()
-        self._scenery = Scenery(nearness, measured, scene_depth)
+        self._scenery = Scenery(nearness, _known_or_bridged(nearness), scene_depth)
         self._guess_size = nearness.shape[1] // _GUESS_CELL, nearness.shape[2] // _GUESS_CELL
 
     def paint(
@@ -81,20 +97,19 @@ class Painter:
         targets = targets.take((slice(None), None))
         to_sources = targets.maps_to(self._cameras)
         grid = _halved_to_fit(height, width)
-        source, nearness, shown, measured = (
-            part.view(-1, *grid) for part in self._best_sources(targets, to_sources, *grid)
-        )
-        nearness = grids.resized(nearness * shown, height, width)
-        source, measured = (grids.repeated(part, height, width) for part in (source, measured))
-        colours, inside = self._atlas.colours(to_sources, source.long(), nearness)
-        mask = inside & (nearness > 0)
+        choice = _without_cracks(self._choose(targets, to_sources, *grid))
+        nearness = grids.resized(choice.nearness, height, width)
+        source, measured, shared = (grids.repeated(part, height, width) for part in choice[1:])
+        colours, inside = self._atlas.colours(to_sources, source, nearness)
+        # A cell on its source's border may have a pixel just outside. If another source shows the
+        # cell too, that pixel takes the border's colour, since leaving it out would draw a seam.
+        mask = inside.maximum(shared).mul_(nearness.sign())
         images = colours.mul_(mask[:, None]).add_(0.5).to(torch.uint8).permute(0, 2, 3, 1)
-        return images, mask, measured.mul_(mask).div_(nearness).nan_to_num_(0)
+        return images, mask.bool(), measured.mul_(mask).div_(nearness).nan_to_num_(0)
 
-    def _best_sources(
+    def _choose(
         self, targets: Cameras, to_sources: torch.Tensor, height: int, width: int
-    ) -> list[torch.Tensor]:
-        """(N,1,H*W) each: the best source, its nearness, whether it shows, whether it measured."""
+    ) -> _Choice:
         to_targets = self._cameras.maps_to(targets)
         guess = self._scenery.first_guess(self._rows, to_targets, self._guess_size, _MAGNIFICATIONS)
         guess = grids.repeated(guess, height, width)
@@ -102,19 +117,18 @@ class Painter:
 
         weighted = nearness * self._trust
         front = (weighted * measured).amax(1, keepdim=True)
+        least = torch.lerp(front * _GUESS_HIDDEN, front * (1 - _SAME_SURFACE), measured)
         travel = (targets.positions - self._cameras.positions).norm(dim=2).float()
         shift = travel * nearness
-        # A guessed surface is at about the measured one's place or nowhere, so only trust hides it.
-        slack = torch.lerp(front * _SETBACK_PER_TRUST_STEP**-0.5, front, measured)
-        usable = weighted.ge_(slack.mul_(1 - _SAME_SURFACE)).mul_(facing)
         guessed_shift = shift * (1 - measured)
-        cost = shift.add_(guessed_shift, alpha=_COST_OF_GUESSING).add_(
-            self._cost - self._trust.log()
-        )
-        usable.mul_(guessed_shift.le_(self._guess_within))
+        cost = shift.add_(guessed_shift, alpha=_COST_OF_GUESSING).add_(self._cost)
+        usable = weighted.ge_(least).mul_(facing).mul_(guessed_shift.le_(self._guess_within))
+
         best = _first_lowest(cost.add_(1 - usable, alpha=_UNUSABLE))
-        index = best.long()
-        return [best, *(part.gather(1, index) for part in (nearness, usable, measured))]
+        count, index = usable.sum(1, keepdim=True), best.long()
+        shown = count.sign()
+        parts = nearness.gather(1, index), best, measured.gather(1, index), count.gt_(1)
+        return _Choice._make((part * shown).view(-1, height, width) for part in parts)
 
 
 class _Atlas:
@@ -142,7 +156,7 @@ class _Atlas:
         table = torch.cat([to_sources.flatten(2), self._places.expand(count, -1, -1)], 2)
         # A product with ones and zeros is the quickest way to give each pixel its source's row.
         rows = torch.arange(len(self._places), dtype=torch.float32, device=source.device)[:, None]
-        is_source = source.flatten(1)[:, None].float().sub(rows).eq_(0)
+        is_source = source.flatten(1)[:, None].sub(rows).eq_(0)
         own = table.mT @ is_source
         maps, (widths, heights, tops) = own[:, :12].unflatten(1, (3, 4)), own[:, 12:].unbind(1)
         u, v, _ = cell_rays(height, width, source.device)
@@ -157,7 +171,32 @@ class _Atlas:
         colours = F.grid_sample(
             self._pixels.expand(count, -1, -1, -1), grid.sub_(1).mT[:, None], align_corners=False
         )
-        return colours.view(count, 3, height, width), inside.bool().view(source.shape)
+        return colours.view(count, 3, height, width), inside.view(source.shape)
+
+
+def _known_or_bridged(nearness: torch.Tensor) -> torch.Tensor:
+    """Flags for known depth, for the cells next to it, and for gaps within one surface.
+
+    Bridging a gap between a near and a far surface would hang a sheet in the air.
+    """
+    known, span = nearness.sign(), nearness.shape[2] // _GAP_SPANS_PER_WIDTH
+    share, total, squares = (grids.blurred(part, span) for part in (known, nearness, nearness**2))
+    level = squares.mul_(share).le_(total.square_().mul_(1 + _MOST_SPREAD**2))
+    bridged = level.mul_(share.gt_(_LEAST_KNOWN_SHARE))
+    return grids.around(known, torch.add).ge_(_LEAST_KNOWN_NEIGHBOURS).maximum(known).maximum(bridged)
+
+
+def _without_cracks(choice: _Choice) -> _Choice:
+    """Noise in depth makes single rays miss their surface. They take their neighbours' choice."""
+    shown = choice.nearness.sign()
+    neighbours = grids.around(shown, torch.add)
+    nearness = grids.around(choice.nearness, torch.add).div_(neighbours.clamp(min=1))
+    crack = neighbours.ge_(_NEIGHBOURS_OF_A_CRACK).mul_(1 - shown)
+    return choice._replace(
+        nearness=choice.nearness.addcmul(crack, nearness),
+        source=choice.source.addcmul(crack, grids.around(choice.source, torch.maximum)),
+        measured=choice.measured.addcmul(crack, grids.around(choice.measured, torch.maximum)),
+    )
 
 
 def _nearness_of(keyframes: Sequence[Keyframe], device: torch.device) -> torch.Tensor:

@@ -25,10 +25,11 @@ from keepsake_ros.settings.memory import MemorySettings
 # With depth, a target is sampled on a grid of rays. Without, at points around the scene's depth.
 _RAYS = (8, 12)
 _POINTS = 128
-_A=0
 _DEPTH_SPREAD = 2.0
 # Surfaces within this share of the nearest are the same one. Generated depth is 5% off either way.
 _SAME_SURFACE = 0.15
+# Seen from afar, small things blur into large ones, so they hide as if only this near.
+_FAR_HIDING = 0.6
 # A gap in a keyframe's depth is taken to hide behind a surface at under half the depth around it.
 _GAP_HIDDEN = 0.5
 # Most gaps in a keyframe's depth are gaps for the target's sensor too, so they do not count against
@@ -136,7 +137,8 @@ class Sight:
         near_enough = keyframes.near_enough(targets, cell_rays(*_RAYS, rows.device), met.nearness)
 
         # A passer-by in an outdated keyframe must not hide what a trusted one shows.
-        front = (met.nearness * met.measured*(near_enough if _A else 1)).mul_(trusted[..., None]).amax(1, keepdim=True)
+        hiding = (near_enough * (1 - _FAR_HIDING) + _FAR_HIDING).mul_(trusted[..., None])
+        front = hiding.mul_(met.nearness).mul_(met.measured).amax(1, keepdim=True)
         # What a keyframe without depth shows may be at any distance, so nothing hides it.
         least_share = met.measured * (1 - _SAME_SURFACE - _GAP_HIDDEN) + _GAP_HIDDEN
         least_nearness = least_share.mul_(has_depth[..., None]).mul_(front)
