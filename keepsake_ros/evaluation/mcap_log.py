@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
+import torch
 from mcap.writer import Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from keepsake_ros.bank.change import Change
 from keepsake_ros.bank.keyframe import Keyframe
-from keepsake_ros.intake.messages import SECOND
+from keepsake_ros.compute.arrays import bytes_of
+from keepsake_ros.intake.messages import NO_IMAGE, SECOND
 from keepsake_ros.interfaces import share_folder
 from keepsake_ros.memory.memory import Memory
 from keepsake_ros.rotations import quaternion_of
@@ -70,7 +72,7 @@ class McapLog:
         data = bytes(self._types.serialize_cdr(message, _TOPICS[topic]))
         self._writer.add_message(self._channels[topic], max(stamp_ns, 0), data, max(stamp_ns, 0))
 
-    def _make(self, name: str, *values: Any, **fields: Any) -> Any:
+    def _make(self, name: str, /, *values: Any, **fields: Any) -> Any:
         return self._types.types[name](*values, **fields)
 
     def _header(self, stamp_ns: int, frame_id: str) -> Any:
@@ -81,11 +83,21 @@ class McapLog:
         return [self._keyframe(keyframe, with_pixels) for keyframe in keyframes]
 
     def _keyframe(self, keyframe: Keyframe, with_pixels: bool) -> Any:
-        header, pixels = self._header(keyframe.stamp_ns, ""), np.empty((0, 0, 3), np.uint8)
+        header = self._header(keyframe.stamp_ns, "")
+        pixels = NO_IMAGE.decode()
         if with_pixels and keyframe.image is not None:
             pixels = keyframe.image.numpy(force=True)
         height, width, _ = pixels.shape
-        encoding = "rgb8" if width else ""
+        image = self._make(
+            "sensor_msgs/msg/Image",
+            header=header,
+            height=height,
+            width=width,
+            encoding="rgb8" if width else "",
+            is_bigendian=0,
+            step=3 * width,
+            data=pixels.ravel(),
+        )
         position = self._make("geometry_msgs/msg/Point", *keyframe.pose[:3, 3].tolist())
         orientation = self._make("geometry_msgs/msg/Quaternion", *quaternion_of(keyframe.pose))
         message: Any = self._types.types["keepsake_ros/msg/Keyframe"]
@@ -96,16 +108,16 @@ class McapLog:
             generation=keyframe.generation,
             pose=self._make("geometry_msgs/msg/Pose", position, orientation),
             intrinsics=self._make("keepsake_ros/msg/Intrinsics", *keyframe.intrinsics),
-            image=self._make(
-                "sensor_msgs/msg/Image",
-                header,
-                height,
-                width,
-                encoding,
-                0,
-                3 * width,
-                pixels.ravel(),
-            ),
-            tensors=[],
+            image=image,
+            tensors=[self._tensor(*named) for named in keyframe.tensors.items() if with_pixels],
             earlier_frames=[],
+        )
+
+    def _tensor(self, name: str, tensor: torch.Tensor) -> Any:
+        return self._make(
+            "keepsake_ros/msg/Tensor",
+            name=name,
+            dtype=str(tensor.dtype).removeprefix("torch."),
+            shape=np.array(tensor.shape, np.uint32),
+            data=bytes_of(tensor),
         )

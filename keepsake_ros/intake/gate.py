@@ -16,6 +16,10 @@ _CELLS = (32, 24)
 # A fixed number of samples along a cell's side costs the same at any resolution.
 _SAMPLES_PER_SIDE = 8
 _CHANGED_LEVELS = 20
+# After a change before a still camera, this many frames pass on this share of gate_change.
+# Otherwise the last to pass could be one with the edge of a passer-by still in it.
+_SETTLING_FRAMES = 3
+_SETTLING_SHARE = 0.1
 # Without this slack, jitter would halve the rate of a camera that runs at exactly the limit.
 _RATE_SLACK = 0.9
 # A view that has moved this many thresholds has leapt, and may use the whole of gate_max_rate.
@@ -33,6 +37,7 @@ class Gate:
         self._passed_ns = 0
         # Of the last frame that was decoded.
         self._looked_ns = 0
+        self._settling_frames = 0
 
     def screen(self, stamp_ns: int, pose: Floats, image: LazyImage) -> Pixels | Reason:
         """The pixels of a frame that passes, or why it does not."""
@@ -50,7 +55,9 @@ class Gate:
         pixels = image.decode()
         cells = _cells(pixels)
         self._looked_ns = stamp_ns
-        if not has_moved and self._changed_share(cells) < settings.gate_change:
+        if has_moved:
+            self._settling_frames = 0
+        elif not self._has_changed(cells):
             return "redundant"
         self._pose = pose
         self._cells = cells
@@ -66,8 +73,15 @@ class Gate:
             or degrees >= thresholds * self._settings.gate_angle_deg
         )
 
-    def _changed_share(self, cells: Pixels) -> float:
-        return float((cv2.absdiff(cells, self._cells).max(axis=2) > _CHANGED_LEVELS).mean())
+    def _has_changed(self, cells: Pixels) -> bool:
+        share = (cv2.absdiff(cells, self._cells).max(axis=2) > _CHANGED_LEVELS).mean()
+        if share >= self._settings.gate_change:
+            self._settling_frames = _SETTLING_FRAMES
+            return True
+        if self._settling_frames and share >= _SETTLING_SHARE * self._settings.gate_change:
+            self._settling_frames -= 1
+            return True
+        return False
 
 
 def _cells(pixels: Pixels) -> Pixels:

@@ -39,6 +39,12 @@ _LAYOUTS = {
 _LAYOUTS |= {"8uc1": _LAYOUTS["mono8"], "8uc3": _LAYOUTS["bgr8"], "8uc4": _LAYOUTS["bgra8"]}
 _LAYOUTS |= dict.fromkeys(("yuv422", "uyvy"), _Layout(2, 1, cv2.COLOR_YUV2RGB_UYVY))
 _LAYOUTS |= dict.fromkeys(("yuv422_yuy2", "yuyv"), _Layout(2, 1, cv2.COLOR_YUV2RGB_YUY2))
+# A plane of brightness, then one of colour pairs: nv24 has a pair per pixel, the others per 2x2.
+_TWO_PLANES = {
+    "nv12": cv2.COLOR_YUV2RGB_NV12,
+    "nv21": cv2.COLOR_YUV2RGB_NV21,
+    "nv24": cv2.COLOR_YUV2RGB_NV12,
+}
 _DEPTH_ENCODINGS = ("16uc1", "32fc1", "64fc1")
 _FILE_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")
 
@@ -63,15 +69,45 @@ def encoding_of(message: Any) -> str:
 
 def open_raw(message: Any) -> LazyImage:
     _refuse_depth(message.encoding)
+    if message.encoding.lower() in _TWO_PLANES:
+        return _open_two_planes(message)
     layout = _LAYOUTS.get(message.encoding.lower())
     if layout is None:
-        raise InputError(
-            f"the image encoding {message.encoding!r} is not one of {', '.join(_LAYOUTS)}"
-        )
+        known = ", ".join([*_LAYOUTS, *_TWO_PLANES])
+        raise InputError(f"the image encoding {message.encoding!r} is not one of {known}")
     samples = samples_of(message, f"u{layout.bytes_per_channel}", layout.channels)
     if layout.channels == 2 and message.width % 2:
         raise InputError(f"{_described(message)} needs an even width")
     return LazyImage(message.width, message.height, lambda: _to_rgb(samples, layout))
+
+
+def _open_two_planes(message: Any) -> LazyImage:
+    encoding = message.encoding.lower()
+    width, height = message.width, message.height
+    check_image_size(width, height)
+    has_full_colour = encoding == "nv24"
+    if not has_full_colour and (width % 2 or height % 2):
+        raise InputError(f"{_described(message)} needs an even width and height")
+    rows = 3 * height if has_full_colour else 3 * height // 2
+    data = np.frombuffer(message.data, np.uint8)
+    # Some drivers give the step as the bytes of both planes over the height.
+    is_whole_step = len(data) == message.step * height and len(data) % rows == 0
+    step = len(data) // rows if is_whole_step else message.step
+    if step < width or len(data) < step * rows:
+        needed = max(step, width) * rows
+        raise InputError(f"{_described(message)} needs {needed} bytes, but has {len(data)}")
+
+    def decode() -> Pixels:
+        planes = data[: step * rows].reshape(rows, step)
+        if has_full_colour:
+            # OpenCV has no nv24, so this is taken as an nv12 image of twice the size.
+            brightness = planes[:height, :width].repeat(2, axis=0).repeat(2, axis=1)
+            colour = planes[height:].reshape(height, 2 * step)[:, : 2 * width]
+            doubled = cv2.cvtColor(np.vstack([brightness, colour]), _TWO_PLANES[encoding])
+            return np.ascontiguousarray(doubled[::2, ::2], np.uint8)
+        return np.asarray(cv2.cvtColor(planes[:, :width], _TWO_PLANES[encoding]), np.uint8)
+
+    return LazyImage(width, height, decode)
 
 
 def samples_of(message: Any, dtype: str, channels: int) -> NDArray[Any]:

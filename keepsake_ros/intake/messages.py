@@ -121,7 +121,12 @@ def from_tf(stamped: Any, *, static: bool) -> Transform:
 
 
 def from_pose(message: Any) -> Transform:
-    """From a PoseStamped, a PoseWithCovarianceStamped or an Odometry, which names its child."""
+    """From a PoseStamped, a PoseWithCovarianceStamped, a TransformStamped or an Odometry.
+
+    The last two name their child.
+    """
+    if hasattr(message, "transform"):
+        return from_tf(message, static=False)
     pose = getattr(message.pose, "pose", message.pose)
     frames = frame_name(message.header.frame_id), frame_name(getattr(message, "child_frame_id", ""))
     where = placement(pose.position, pose.orientation)

@@ -17,11 +17,14 @@ from keepsake_ros.sources.storage import BagFile, Topic
 from keepsake_ros.text import read_text
 
 TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+# Parts are name_0, name_1 and so on. ROS 1 puts each part's own date before the number.
+_PART_NAME = re.compile(r"(?P<stem>.*?)(_?\d{4}(-\d{2}){5})?_(?P<number>\d+)\.[^_]+")
 
 
 class Bag:
     def __init__(self, path: Path, files: list[Path]) -> None:
-        self.path, self.files = path, files
+        self.path = path
+        self.files = files
         self.notes: list[str] = _check_folder(path, files) if path.is_dir() else []
         self._first: dict[str, Any] = {}
         self._parts = []
@@ -44,7 +47,9 @@ class Bag:
         return sum(count for topic, count in self.counts.items() if topic.name == name)
 
     def listing(self) -> str:
-        topics = (f"{t.name} ({t.type}, {n})" for t, n in sorted(self.counts.items()))
+        topics = (
+            f"{topic.name} ({topic.type}, {count})" for topic, count in sorted(self.counts.items())
+        )
         return f"Its topics are: {', '.join(topics) or 'none'}"
 
     def read(self, names: Collection[str]) -> Iterator[tuple[str, Any]]:
@@ -87,25 +92,34 @@ def _types(store: Stores) -> Typestore:
 
 
 def _check_folder(folder: Path, files: list[Path]) -> list[str]:
-    """The files speak for themselves, so metadata.yaml only tells what should be there."""
-    try:
-        metadata = yaml.safe_load(read_text(folder / "metadata.yaml"))
-        listed = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
-        names = {Path(name).name for name in listed}
-    except (InputError, yaml.YAMLError, LookupError, TypeError):
-        names = None
-    # Parts are name_0, name_1 and so on. ROS 1 puts each part's own date before the number.
-    stems = {re.sub(r"(_?[0-9]{4}(-[0-9]{2}){5})?_[0-9]+\..+$", "", file.name) for file in files}
-    numbers = [int(n) for file in files for n in re.findall(r"_([0-9]+)\.[^_]+$", file.name)]
-    is_split = len(stems) == 1 and 0 in numbers and len(set(numbers)) == len(files)
+    """Notes on what is missing. Raises InputError if the files are not one recording.
+
+    The files speak for themselves, so metadata.yaml only tells what should be there.
+    """
+    listed = _names_in_metadata(folder)
     found = {file.name for file in files}
-    if len(files) > 1 and not is_split and not found <= (names or set()):
+    if len(files) > 1 and not _are_parts_of_one(found) and not found <= (listed or set()):
         raise InputError(
             f"{folder} holds several recordings, so name one: {', '.join(map(str, files))}"
         )
-    if names is not None:
-        return [
-            f"{folder} lacks {name}, which its metadata lists" for name in sorted(names - found)
-        ]
+    if listed is not None:
+        missing = sorted(listed - found)
+        return [f"{folder} lacks {name}, which its metadata lists" for name in missing]
     lack = "holds ROS 1 bags" if files[0].suffix == ".bag" else "has no usable metadata.yaml"
     return [f"{folder} {lack}: read the {len(files)} file(s) there as one recording"]
+
+
+def _names_in_metadata(folder: Path) -> set[str] | None:
+    try:
+        metadata = yaml.safe_load(read_text(folder / "metadata.yaml"))
+        paths = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
+        return {Path(path).name for path in paths}
+    except (InputError, yaml.YAMLError, LookupError, TypeError):
+        return None
+
+
+def _are_parts_of_one(names: set[str]) -> bool:
+    parts = [part for name in names if (part := _PART_NAME.fullmatch(name))]
+    stems = {part["stem"] for part in parts}
+    numbers = {int(part["number"]) for part in parts}
+    return len(stems) == 1 and 0 in numbers and len(numbers) == len(names)

@@ -17,6 +17,7 @@ from keepsake_ros.sources.survey import Survey, is_static
 _POSE_TYPES = (
     "geometry_msgs/msg/PoseStamped",
     "geometry_msgs/msg/PoseWithCovarianceStamped",
+    "geometry_msgs/msg/TransformStamped",
     "nav_msgs/msg/Odometry",
 )
 
@@ -98,8 +99,8 @@ def _pose_topic(
     if not candidates:
         raise InputError(
             f"{bag.path} has no poses: tf does not move the camera's frame {camera!r}, and there "
-            "is no PoseStamped or Odometry topic. Pass --camera-frame or --trajectory. "
-            + bag.listing()
+            "is no PoseStamped, TransformStamped or Odometry topic. "
+            "Pass --camera-frame or --trajectory. " + bag.listing()
         )
     topic = one_topic(bag, "pose", candidates, options.pose_topic)
     if (message := bag.first(topic)) is None:

@@ -38,7 +38,8 @@ class BagFile:
     """Reads as far as it can, and notes where it could not."""
 
     def __init__(self, path: Path, notes: list[str]) -> None:
-        self._path, self._notes = path, notes
+        self._path = path
+        self._notes = notes
         self._scratch = tempfile.TemporaryDirectory(prefix="keepsake-")
         suffix = Path(path.name.removesuffix(".zstd")).suffix
         # A plain name, because SQLite would read a ? or a % in the user's as part of a URI.
@@ -71,7 +72,8 @@ class BagFile:
 
 class _Rosbags:
     def __init__(self, path: Path) -> None:
-        self._path, self._is_ros1 = path, path.suffix == ".bag"
+        self._path = path
+        self._is_ros1 = path.suffix == ".bag"
 
     def _open(self) -> Any:
         return (rosbag1.Reader if self._is_ros1 else rosbag2.Reader)(self._path)
@@ -89,10 +91,13 @@ class _Rosbags:
     def read(self, names: Collection[str]) -> Iterator[tuple[Topic, bytes]]:
         with self._open() as reader:
             topics = {connection.id: self._topic(connection) for connection in reader.connections}
-            if wanted := [c for c in reader.connections if topics[c.id].name in names]:
-                with closing(reader.messages(wanted)) as messages:
-                    for connection, _, data in messages:
-                        yield topics[connection.id], data
+            wanted = [each for each in reader.connections if topics[each.id].name in names]
+            # No connections would mean all of them.
+            if not wanted:
+                return
+            with closing(reader.messages(wanted)) as messages:
+                for connection, _, data in messages:
+                    yield topics[connection.id], data
 
 
 class _Mcap:
@@ -129,14 +134,17 @@ class _Mcap:
             if not self._summary:
                 yield from ((topic, data) for topic, data in _scan(file) if topic.name in names)
                 return
-            channels = self._summary.channels.values()
-            schemas = self._summary.schemas
-            topics = {c.id: _mcap_topic(c, schemas.get(c.schema_id)) for c in channels}
-            if wanted := {c.topic for c in channels if topics[c.id].name in names}:
-                for _, channel, message in SeekingReader(file, validate_crcs=True).iter_messages(
-                    wanted
-                ):
-                    yield topics[channel.id], message.data
+            channels = self._summary.channels
+            topics = {
+                id: _mcap_topic(channel, self._summary.schemas.get(channel.schema_id))
+                for id, channel in channels.items()
+            }
+            wanted = {channels[id].topic for id, topic in topics.items() if topic.name in names}
+            if not wanted:
+                return
+            reader = SeekingReader(file, validate_crcs=True)
+            for _, channel, message in reader.iter_messages(wanted):
+                yield topics[channel.id], message.data
 
 
 def _scan(file: BinaryIO) -> Iterator[tuple[Topic, bytes]]:
@@ -155,6 +163,5 @@ def _mcap_topic(channel: records.Channel, schema: records.Schema | None) -> Topi
 
 
 def _topic(name: str, type: str, encoding: str) -> Topic:
-    return Topic(
-        "/" + name.lstrip("/"), type if "/msg/" in type else type.replace("/", "/msg/"), encoding
-    )
+    ros2_type = type if "/msg/" in type else type.replace("/", "/msg/")
+    return Topic("/" + name.lstrip("/"), ros2_type, encoding)

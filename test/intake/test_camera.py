@@ -165,6 +165,18 @@ def test_a_parked_robot_is_nearly_idle_yet_notices_a_changed_scene():
     assert rig.frame_counts.dropped == {"redundant": 328}
 
 
+@pytest.mark.parametrize("covered_columns", [[320, 320, 320], [100, 100, 60, 10]])
+def test_after_darkness_or_a_passer_by_the_clear_view_is_the_last_to_pass(covered_columns):
+    rig, clear = Rig(gate=True), np.full((240, 320, 3), 150, np.uint8)
+    for index, columns in enumerate([0, *covered_columns, *[0] * 10]):
+        pixels = clear.copy()
+        pixels[:, :columns] = 6
+        rig.frame(1 + index / 2, pixels=pixels)
+    frames = rig.finish()
+    assert frames[-1].stamp_ns == (3 + len(covered_columns)) * SECOND // 2
+    np.testing.assert_array_equal(frames[-1].pixels, clear)
+
+
 @pytest.mark.parametrize(
     ("speed", "rate", "passed"), [(0.26, 30, 5), (2, 30, 15), (30, 30, 20), (30, 10, 20)]
 )

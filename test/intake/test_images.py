@@ -74,6 +74,21 @@ def test_yuv(encoding, order):
     np.testing.assert_allclose(decoded, np.full((6, 8, 3), (255, 0, 0)), atol=2)
 
 
+@pytest.mark.parametrize("encoding", ["nv12", "nv21", "nv24"])
+@pytest.mark.parametrize(("padding", "is_whole_step"), [(0, False), (4, False), (0, True)])
+def test_two_planes(encoding, padding, is_whole_step):
+    """The left half is red, and the right half blue."""
+    brightness = np.tile(np.uint8([81] * 4 + [41] * 4 + [0] * padding), 6)
+    pairs = np.uint8([[90, 240], [240, 110]])[:, :: -1 if encoding == "nv21" else 1]
+    across, down = (4, 6) if encoding == "nv24" else (2, 3)
+    row = np.pad(pairs.repeat(across, axis=0).ravel(), (0, padding * across // 2))
+    data = brightness.tobytes() + row.tobytes() * down
+    step = len(data) // 6 if is_whole_step else 8 + padding
+    decoded = open_raw(raw(encoding, RGB, data=data, step=step)).decode()
+    expected = np.tile([[255, 0, 0]] * 4 + [[0, 0, 255]] * 4, (6, 1, 1))
+    np.testing.assert_allclose(decoded, expected, atol=2)
+
+
 @pytest.mark.parametrize(
     ("format", "data", "expected"),
     [
@@ -103,6 +118,7 @@ def test_compressed(format, data, expected):
         (raw("16UC1", RGB), "depth image"),
         (raw("32FC1", RGB), "depth image"),
         (raw("h264", RGB), "'h264' is not one of"),
+        (raw("nv12", RGB, data=bytes(50), step=8), "needs 72 bytes, but has 50"),
         (raw("yuyv", RGB, width=7), "even width"),
     ],
 )

@@ -108,7 +108,14 @@ def test_a_path_that_agrees_with_tf_changes_nothing(replay, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "case", ["rectified_topic", "right_camera_baseline", "nanosecond_tum_rows"]
+    "case",
+    [
+        "rectified_topic",
+        "right_camera_baseline",
+        "nanosecond_tum_rows",
+        "nv12",
+        "mocap_transform_topic",
+    ],
 )
 def test_a_field_case_gives_its_expected_keyframes(replay, shared, monkeypatch, case):
     monkeypatch.chdir(shared / "cases" / case)

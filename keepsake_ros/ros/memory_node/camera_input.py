@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, TransformStamped
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
@@ -25,7 +25,7 @@ from keepsake_ros.ros.transport import loss_advice
 _TICK = 0.1
 _SILENCE = 5.0
 _IMAGE_TYPES = (Image, CompressedImage)
-_POSE_TYPES = (PoseStamped, Odometry, PoseWithCovarianceStamped)
+_POSE_TYPES = (PoseStamped, Odometry, PoseWithCovarianceStamped, TransformStamped)
 
 
 class CameraInput:
@@ -48,7 +48,9 @@ class CameraInput:
         resources.callback(intake.flush)
 
         node = resources.node
-        self._follow(camera_info_topic(node, topic), [CameraInfo], qos.CAMERA_INFO, self._on_camera_info)
+        self._follow(
+            camera_info_topic(node, topic), [CameraInfo], qos.CAMERA_INFO, self._on_camera_info
+        )
         self._image = self._follow(topic, _IMAGE_TYPES, qos.IMAGES, self._on_image, self._on_loss)
         # Ticks without a message. Unlike seconds, they do not pass while the process is held up.
         self._quiet = {self._image: 0}

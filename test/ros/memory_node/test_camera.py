@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pytest
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import PoseStamped, TransformStamped
 from graph import PIXELS, image, tf
 from nav_msgs.msg import Odometry
 from PIL import Image as Picture
@@ -47,7 +47,7 @@ def test_late_tf_early_static_tf_latched_camera_info_and_remapping(graph):
     np.testing.assert_array_equal(open_raw(keyframe.image).decode(), PIXELS)
 
 
-@pytest.mark.parametrize("message_type", [PoseStamped, Odometry])
+@pytest.mark.parametrize("message_type", [PoseStamped, Odometry, TransformStamped])
 def test_compressed_images_posed_by_a_topic(graph, message_type):
     graph.start(pose_source="topic")
     images = graph.publisher(CompressedImage, "image")
@@ -58,7 +58,10 @@ def test_compressed_images_posed_by_a_topic(graph, message_type):
         pose, picture = message_type(), CompressedImage(format="png", data=array.array("B", data))
         pose.header.stamp = picture.header.stamp = time_message((1 + index) * SECOND)
         pose.header.frame_id = "map"
-        (pose.pose if message_type is Odometry else pose).pose = pose_message(camera(x=index))
+        if message_type is TransformStamped:
+            pose.transform.translation.x = float(index)
+        else:
+            (pose.pose if message_type is Odometry else pose).pose = pose_message(camera(x=index))
         poses.publish(pose)
         images.publish(picture)
     assert graph.drops_after(3) == {"bad_image": 1}
@@ -80,7 +83,8 @@ def test_large_images_arrive_from_a_stock_camera_that_restarts_as_best_effort(gr
             images.publish(image(1 + index / 5, pixels))
             time.sleep(1 / 30)
         graph.readings()
-        received = int(graph.readings(frames_pending=0)["frames_received"])
+        readings = graph.readings(frames_pending=0)
+        received = int(readings["frames_received"]) - int(readings["dropped.lost"])
         # Best effort promises nothing, but without our transport 3 in 60 arrive.
         assert received >= (20, 35)[run]
         graph.node.destroy_publisher(images)
@@ -115,5 +119,6 @@ def test_images_lost_on_the_way_are_reported_with_the_remedy(graph):
         images.publish(image(1 + index, large if index % 2 else PIXELS))
         time.sleep(0.05)
     graph.readings()
-    lost = 21 - int(graph.readings()["frames_received"])
+    readings = graph.readings()
+    lost = 21 - int(readings["frames_received"]) + int(readings["dropped.lost"])
     assert ("images are lost on the way" in graph.log) == (lost > 0)
