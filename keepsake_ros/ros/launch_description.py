@@ -58,8 +58,17 @@ _CAMERA_TOPICS = {
     "pose": "A PoseStamped or Odometry topic to use in place of tf.",
     "corrected_path": "A SLAM system's nav_msgs/Path, which needs path_frame.",
 }
-_SIMULATOR = ("path", "seed", "seconds", "up_axis", "width", "height", "lockstep", "speed")
-_GENERATOR = ("generator", "generator_options", "seed", "frames_per_chunk", "k", "branch")
+_SIMULATOR = ("path", "seed", "seconds", "up_axis", "width", "height", "every", "lockstep", "speed")
+_GENERATOR = (
+    "generator",
+    "generator_options",
+    "seed",
+    "frames_per_chunk",
+    "k",
+    "joint",
+    "skip_recent",
+    "branch",
+)
 # launch_ros would read these as YAML.
 _TEXT = ("path", "up_axis", "generator_options", "world_frame", "snapshot_folder", "map_id")
 # Fast DDS 3 reads both.

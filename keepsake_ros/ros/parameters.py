@@ -1,14 +1,21 @@
 """Declares the settings schema as ROS parameters."""
 
+import re
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import rclpy
+import yaml
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 
 from keepsake_ros.schema import Field, SchemaT
-from keepsake_ros.settings.combined import ignoring, is_meant_for_us
+from keepsake_ros.settings.combined import ignoring, is_meant_for_us, ros_sections
+from keepsake_ros.text import read_text
 
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+# In a parameter file's node names, * stands for one part of the name and ** for any number.
+_WILDCARDS = {"*": r"/\w+", "**": r"(/\w+)*"}
 
 
 def node_with_settings(name: str, schema: type[SchemaT]) -> tuple[Any, SchemaT]:
@@ -35,7 +42,31 @@ def declare_settings(node: Any, schema: type[SchemaT], *, read_only: bool = Fals
     return settings
 
 
+def warn_of_unused_files(node: Any, arguments: list[str]) -> None:
+    """ROS ignores a parameter file without a word if it names no node, as in a wrong namespace."""
+    name = node.get_fully_qualified_name()
+    for flag, file in pairwise(arguments):
+        if flag != "--params-file":
+            continue
+        # The base loader takes any tag, as ROS's own parser has just done.
+        document = yaml.load(read_text(Path(file)), yaml.BaseLoader) or {}
+        sections = [section for section, _ in ros_sections(document)]
+        if not any(_matches(section, name) for section in sections):
+            found = ", ".join(section.lstrip("/") for section in sections) or "no node"
+            node.get_logger().warning(
+                f"{file} sets nothing for {name}: it has sections for {found}. To use it, name "
+                f"one '/**/{node.get_name()}'"
+            )
+
+
+def _matches(section: str, node_name: str) -> bool:
+    parts = filter(None, section.split("/"))
+    pattern = "".join(_WILDCARDS.get(part, f"/{re.escape(part)}") for part in parts)
+    return bool(re.fullmatch(pattern, node_name))
+
+
 def with_changes(settings: SchemaT, changes: dict[str, object]) -> SchemaT:
+    """From the values of ROS parameters. Raises InputError for a bad one."""
     # ROS's YAML parser reads a bare y as true.
     if changes.get("up_axis") is True:
         changes = changes | {"up_axis": "y"}

@@ -11,7 +11,7 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from keepsake_ros.errors import InputError, KeepsakeError, for_the_log
 from keepsake_ros.ros.context import Spinner, exit_now, ros_context
 from keepsake_ros.ros.memory_node.server import LIVE_SETTINGS, MemoryServer
-from keepsake_ros.ros.parameters import declare_settings, with_changes
+from keepsake_ros.ros.parameters import declare_settings, warn_of_unused_files, with_changes
 from keepsake_ros.ros.resources import RosResources
 from keepsake_ros.settings.combined import Settings
 from keepsake_ros.settings.own_code import refuse_import_path
@@ -120,6 +120,7 @@ def run(arguments: list[str]) -> NoReturn:
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     with ros_context(arguments, receives_camera=True):
         node = KeepsakeNode()
+        warn_of_unused_files(node, arguments)
         if node.settings.autostart:
             for transition in (node.trigger_configure, node.trigger_activate):
                 if transition() != TransitionCallbackReturn.SUCCESS:

@@ -8,6 +8,7 @@ from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.frame_counts import FrameCounts, Reason
 from keepsake_ros.intake.messages import nanoseconds
 from keepsake_ros.intake.queues import QueuedMemory, queue_bytes
+from keepsake_ros.ros.bond import keep_bond
 from keepsake_ros.ros.memory_node.branches import Branches
 from keepsake_ros.ros.memory_node.cameras import Cameras
 from keepsake_ros.ros.memory_node.controls import Controls
@@ -96,6 +97,8 @@ class MemoryServer:
     def activate(self) -> None:
         if self._state.settings.use_camera:
             self._cameras.subscribe(self._while_active)
+        if not self._state.settings.autostart:
+            keep_bond(self._while_active)
         self._state.active = True
 
     def deactivate(self) -> None:

@@ -8,6 +8,7 @@ from support import ROOT, camera, random_poses
 
 from keepsake_ros import Settings
 from keepsake_ros.msg import Status
+from keepsake_ros.ros import qos
 from keepsake_ros.ros.convert import time_message
 from keepsake_ros.srv import AddFrames
 
@@ -111,6 +112,26 @@ def test_a_parameter_change_cannot_name_code(graph, tmp_path):
     go(graph, "configure", "activate")
     assert list(graph.add(chunk_of([camera()])).retained) == [0]
     assert not (tmp_path / "imported").exists()
+
+
+def test_a_parameter_file_for_another_namespace_is_reported(graph, tmp_path):
+    files = {"wrong": "keepsake: {ros__parameters: {budget: 3}}"}
+    files["right"] = "/**/keepsake: {ros__parameters: {device: cpu}}"
+    for name, text in files.items():
+        (tmp_path / f"{name}.yaml").write_text(text)
+    graph.start("--params-file", "wrong.yaml", "--params-file", "right.yaml").readings(budget=32)
+    assert f"wrong.yaml sets nothing for {graph.namespace}/keepsake" in graph.log
+    assert "right.yaml" not in graph.log
+
+
+def test_a_managed_node_keeps_the_bond_that_nav2_expects(graph):
+    bond = pytest.importorskip("bond.msg", reason="bond is not installed")
+    beats = graph.start(autostart=False).listen(bond.Status, "bond", qos.LATEST)
+    go(graph, "configure", "activate")
+    graph.wait(lambda: len(beats) > 2)
+    assert {(beat.id, beat.active) for beat in beats} == {("keepsake", True)}
+    go(graph, "deactivate")
+    graph.wait(lambda: not graph.node.count_publishers("bond"))
 
 
 def test_simulated_time_stamps_its_outputs(graph):

@@ -106,8 +106,13 @@ def test_loading_starts_a_new_instance_and_a_failed_save_is_an_error(graph, tmp_
     assert graph.retrieve(camera()).found[0]
 
 
-def test_two_cameras_follow_a_loop_closure_and_a_new_world(graph):
-    graph.start(more_images="[rear/image]", path_frame="base", on_clock_jump="reset")
+def test_two_cameras_follow_a_loop_closure_and_a_new_world(graph, tmp_path):
+    graph.start(
+        more_images="[rear/image]",
+        path_frame="base",
+        on_clock_jump="reset",
+        snapshot_folder=tmp_path,
+    )
     lens = Intrinsics(30.0, 31.0, 15.0, 11.0, 32, 24)
     graph.node.create_publisher(CameraInfo, "rear/camera_info", qos.LATCHED).publish(
         camera_info_message(lens)
@@ -146,6 +151,8 @@ def test_two_cameras_follow_a_loop_closure_and_a_new_world(graph):
         graph.readings(frames_received=6 + 2 * step)
     graph.readings(frames_pending=0)
     assert min(places())[0] >= 49
+    (backup,) = tmp_path.glob("backup++1+clock_jump+*")
+    assert {-1, 1, 12, 14} <= {round(keyframe.pose[0, 3]) for keyframe in Memory.load(backup)}
     graph.call(Trigger, "reset")
     drive(7, 53)
     graph.wait(lambda: len(places()) == 2)
