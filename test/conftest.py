@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from fake_cuda import FakeGpu
+from fake_cuda import FakeGpu, can_emulate
 from hypothesis import HealthCheck, settings
 
 from keepsake_ros.cli.main import main
@@ -37,6 +37,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "fake_gpu" in item.fixturenames:
+            item.add_marker("gpu")
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(os.environ.get("KEEPSAKE_SHARED", Path(__file__).parents[2] / "shared"))
@@ -48,11 +55,13 @@ def shared():
 @pytest.fixture
 def fake_gpu():
     """Emulates CUDA during the test. `with fake_gpu.crossings() as found:` lists the transfers."""
+    if not can_emulate():
+        pytest.skip(f"CUDA cannot be emulated on torch {torch.__version__}")
     with FakeGpu().installed() as gpu:
         yield gpu
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     """Runs the test on the CPU and on CUDA, which is emulated where there is no GPU."""
     if request.param == "cuda" and not torch.cuda.is_available():

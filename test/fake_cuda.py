@@ -255,8 +255,15 @@ class Emulation(TorchFunctionMode):
         return placed(result, target)
 
 
+def can_emulate():
+    """Older releases of torch, such as 2.3, index by a tensor without asking the emulation."""
+    with Emulation(FakeGpu()):
+        values = torch.ones(1, device="cuda")
+        return values[values.long() - 1].is_cuda
+
+
 def device_of(value):
-    """The mark is on the storage, which views share: torch 2.3 makes some without asking us."""
+    """The mark is on the storage, which views share."""
     if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
         return HOST
     return getattr(value.untyped_storage(), "emulated_device", HOST)
