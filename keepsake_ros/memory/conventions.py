@@ -108,14 +108,29 @@ class Conventions:
             poses = poses @ _OPENGL_FLIP
         return _inverses(poses) if self.world_to_camera else poses
 
+    def intrinsics_out(self, camera: Intrinsics) -> Intrinsics:
+        if not self.normalised_intrinsics:
+            return camera
+        fx, fy, cx, cy, width, height = camera
+        return Intrinsics(fx / width, fy / height, cx / width, cy / height, width, height)
+
+    def images_out(self, images: torch.Tensor) -> torch.Tensor:
+        """From one (H,W,3) image, or a batch."""
+        if self.channels_first:
+            images = images.movedim(-1, -3).contiguous()
+        if self.image_range is None:
+            return images
+        black, white = self.image_range
+        return images.float() * ((white - black) / _WHITE) + black
+
     def keyframe_out(self, keyframe: Keyframe) -> Keyframe:
         if self == DEFAULT_CONVENTIONS:
             return keyframe
         return replace(
             keyframe,
             pose=self.poses_out(keyframe.pose),
-            intrinsics=self._intrinsics_out(keyframe.intrinsics),
-            image=None if keyframe.image is None else self._images_out(keyframe.image),
+            intrinsics=self.intrinsics_out(keyframe.intrinsics),
+            image=None if keyframe.image is None else self.images_out(keyframe.image),
             mount=None if keyframe.mount is None else self.mounts_in(keyframe.mount[None])[0],
             earlier_frames=tuple(map(self.keyframe_out, keyframe.earlier_frames)),
         )
@@ -128,7 +143,7 @@ class Conventions:
 
     def rendered_out(self, rendered: Rendered) -> Rendered:
         hits = None if rendered.hits is None else self.hits_out(rendered.hits)
-        return replace(rendered, images=self._images_out(rendered.images), hits=hits)
+        return replace(rendered, images=self.images_out(rendered.images), hits=hits)
 
     @property
     def _converts_images(self) -> bool:
@@ -149,21 +164,6 @@ class Conventions:
                 f"{tuple(image.shape)}"
             )
         return image.movedim(channel_axis, 2)
-
-    def _intrinsics_out(self, camera: Intrinsics) -> Intrinsics:
-        if not self.normalised_intrinsics:
-            return camera
-        fx, fy, cx, cy, width, height = camera
-        return Intrinsics(fx / width, fy / height, cx / width, cy / height, width, height)
-
-    def _images_out(self, images: torch.Tensor) -> torch.Tensor:
-        """From one (H,W,3) image, or a batch."""
-        if self.channels_first:
-            images = images.movedim(-1, -3).contiguous()
-        if self.image_range is None:
-            return images
-        black, white = self.image_range
-        return images.float() * ((white - black) / _WHITE) + black
 
 
 DEFAULT_CONVENTIONS = Conventions()
