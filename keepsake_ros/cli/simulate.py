@@ -3,7 +3,6 @@
 import argparse
 import json
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -15,145 +14,134 @@ from keepsake_ros.files import written_whole
 from keepsake_ros.generation.settings import REFERENCE, GeneratorSettings
 from keepsake_ros.settings.combined import Settings
 from keepsake_ros.settings.memory import MemorySettings
-from keepsake_ros.simulation.settings import SimulatorSettings
-from keepsake_ros.text import printable
+from keepsake_ros.simulation.settings import SAMPLES, SimulatorSettings
 
 _COMPARED = ["unbounded", "fifo", "keepsake"]
-_COLUMNS = {
-    "PSNR": ("truth", "psnr"),
-    "SSIM": ("truth", "ssim"),
-    "LPIPS": ("truth", "lpips"),
-    "revisit PSNR": ("revisit_psnr",),
-    "trip SSIM": ("round_trip", "ssim"),
-    "trip LPIPS": ("round_trip", "lpips"),
-    "corruption": ("memory_corruption",),
-    "mismatch": ("view_mismatch",),
-}
+_MOST_SEEDS = 1000
+_RESULTS = "results.json"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     text = f"Other policies to run. With the reference generator: {' '.join(_COMPARED)}."
     add("--compare", nargs="*", metavar="POLICY", help=text)
+    text = "Run this many seeds, from --seed on, and give paired 95%% intervals. Default: 1."
+    add("--seeds", type=int, default=1, metavar="N", help=text)
     add("--ros", action="store_true", help="Run the three nodes, each in its own process.")
     add("--out", type=Path, metavar="DIR", help="Default: a folder in keepsake_simulation.")
     add("--no-video", action="store_true", help="Do not write the side-by-side video.")
     add("--clips", action="store_true", help="Also write clips for FVD tools and VBench.")
     add("--lpips", action="store_true", help="Also measure LPIPS. It needs the [lpips] extra.")
     add("--judge", default=JUDGE, help=f"The judge's encoder, or none. Default: {JUDGE}.")
-    text = "Frames that the judge and LPIPS see. Default: 16."
-    add("--samples", type=int, default=16, metavar="N", help=text)
+    text = f"Frames that the judge and LPIPS see. Default: {SAMPLES}."
+    add("--samples", type=int, default=SAMPLES, metavar="N", help=text)
     add_options(parser.add_argument_group("the simulator"), SimulatorSettings)
-    names = GeneratorSettings.fields.keys() - {"seed"}
-    add_options(parser.add_argument_group("the generator"), GeneratorSettings, sorted(names))
-    add_settings(parser, [*(n for n in MemorySettings.fields if n != "up_axis"), "threads"])
+    names = [name for name in GeneratorSettings.fields if name != "seed"]
+    add_options(parser.add_argument_group("the generator"), GeneratorSettings, names)
+    names = [name for name in MemorySettings.fields if name != "up_axis"]
+    add_settings(parser, [*names, "threads"])
 
 
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
-    started, settings = time.monotonic(), settings_from(arguments)
+    started = time.monotonic()
+    settings = settings_from(arguments)
     world = SimulatorSettings.parse(given_options(arguments, SimulatorSettings))
-    generator = GeneratorSettings.parse(given_options(arguments, GeneratorSettings))
-    policies = _policies(arguments, settings, generator.generator == REFERENCE)
+    loop = GeneratorSettings.parse(given_options(arguments, GeneratorSettings))
+    policies = _policies(arguments, settings, loop)
     if arguments.samples < 1:
         raise InputError(f"--samples should be 1 or more, not {arguments.samples}")
-    name = f"{Path(world.path).stem}_{settings.policy}_{world.seed}"
+    if not 1 <= arguments.seeds <= _MOST_SEEDS:
+        raise InputError(f"--seeds should be from 1 to {_MOST_SEEDS}, not {arguments.seeds}")
+    worlds = [world.replace(seed=world.seed + step) for step in range(arguments.seeds)]
+    name = f"{Path(world.path).stem}_{settings.policy.rpartition(':')[2]}_{world.seed}"
+    if len(worlds) > 1:
+        name += f"_to_{worlds[-1].seed}"
     out = arguments.out or Path("keepsake_simulation", name)
-    if arguments.clips and (out / "clips").exists():
-        raise InputError(f"{out / 'clips'} exists: remove it, or choose another --out")
+    folders = [out] if len(worlds) == 1 else [out / f"seed_{each.seed}" for each in worlds]
 
-    from keepsake_ros.compute.device import choose_device, limit_threads, usable_cores
-    from keepsake_ros.encoder.encoder import Encoder
-    from keepsake_ros.generation.loading import load_generator
-    from keepsake_ros.intake.queues import QueuedMemory
-    from keepsake_ros.simulation.loop import run_in_process
-    from keepsake_ros.simulation.paths import ROUND_TRIPS
-    from keepsake_ros.simulation.quality import Lpips
-    from keepsake_ros.simulation.report import Report
-    from keepsake_ros.simulation.scores import Exam
-    from keepsake_ros.simulation.simulator import Simulator
+    from keepsake_ros.compute.device import limit_threads, usable_cores
+    from keepsake_ros.simulation.experiment import Experiment
+    from keepsake_ros.simulation.films import CLIPS
+    from keepsake_ros.simulation.summary import summarise
 
+    for folder in folders:
+        if arguments.clips and (folder / CLIPS).exists():
+            raise InputError(f"{folder / CLIPS} exists: remove it, or choose another --out")
     settings = settings.replace(threads=settings.threads or usable_cores(), up_axis=world.up_axis)
     limit_threads(settings.threads)
-    device = choose_device(settings.device)
-    with Simulator(world) as simulator:
-        # Each keyframe has three bytes of colour and two of depth a pixel.
-        needed_mb = len(simulator.poses) * (5 * world.width * world.height + 128) / 1e6
-        needed_mb /= QueuedMemory.keyframe_share if arguments.ros else 1
-        if "unbounded" in policies and needed_mb > settings.budget_mb:
-            advice = f"unbounded needs --budget-mb {needed_mb + 1:.0f} on this path"
-            if "unbounded" in (settings.policy, *(arguments.compare or ())):
-                raise InputError(advice)
-            print_notes([f"{advice}, so it is left out"])
-            policies.remove("unbounded")
-        generators = {policy: load_generator(generator) for policy in policies}
-        lpips = Lpips(device) if arguments.lpips else None
-        judge = None
-        if arguments.judge != "none":
-            judge = Encoder(
-                MemorySettings.parse({"encoder": arguments.judge, "pooling": "class"}), device
-            )
-        exam = Exam(simulator, world.path in ROUND_TRIPS, judge, lpips, arguments.samples)
-        out.mkdir(parents=True, exist_ok=True)
-        # An interrupted run must not leave an earlier one's files beside its own.
-        for earlier in ("results.json", "revisit.png", "side_by_side.mp4"):
-            (out / earlier).unlink(missing_ok=True)
-        with closing(
-            Report(exam, policies, out, not arguments.no_video, arguments.clips)
-        ) as report:
-            if arguments.ros:
-                retained = _run_over_ros(world, settings, generator, generators, report)
-            else:
-                retained = run_in_process(simulator, settings, generator, generators, report)
-            files = report.finish()
-    scores = {p: report.scores[p].result() | {"retained": retained[p]} for p in policies}
-    result = {
-        "path": world.path,
-        "seed": world.seed,
-        "policy": settings.policy,
-        "budget": settings.budget,
-        "generator": generator.generator,
-        "frames": len(simulator.poses),
-        "revisits": len(exam.pairs),
-        **scores[settings.policy],
-        "policies": scores,
-        "files": files | {"results": str((out / "results.json").absolute())},
-        "wall_seconds": time.monotonic() - started,
-    }
-    with written_whole(out / "results.json") as file:
+    experiment = Experiment(
+        settings,
+        loop,
+        _affordable(policies, arguments, settings, world),
+        judge=arguments.judge,
+        lpips=arguments.lpips,
+        samples=arguments.samples,
+        video=not arguments.no_video,
+        clips=arguments.clips,
+        run_elsewhere=_run_over_ros if arguments.ros else None,
+    )
+    runs: list[dict[str, Any]] = []
+    for each, folder in zip(worlds, folders, strict=True):
+        run_started = time.monotonic() if runs else started
+        # An interrupted run must not leave an earlier one's results beside its own files.
+        stale = [out / _RESULTS, folder / _RESULTS]
+        runs.append(_saved(experiment.run(each, folder, stale), folder, run_started))
+    if len(runs) == 1:
+        return runs[0]
+    result = {key: runs[0][key] for key in ("path", "policy", "budget", "generator")}
+    result |= summarise(runs, settings.policy) | {"runs": runs, "files": {}}
+    return _saved(result, out, started)
+
+
+def describe(result: dict[str, Any]) -> str:
+    from keepsake_ros.simulation.tables import describe_run, describe_seeds
+
+    lines = describe_seeds(result) if "runs" in result else describe_run(result)
+    return "\n".join([*lines, *(f"See {path}" for path in result["files"].values())])
+
+
+def _saved(result: dict[str, Any], folder: Path, started: float) -> dict[str, Any]:
+    result["files"]["results"] = str((folder / _RESULTS).absolute())
+    result["wall_seconds"] = time.monotonic() - started
+    with written_whole(folder / _RESULTS) as file:
         file.write(json.dumps(result).encode())
     return result
 
 
-def describe(result: dict[str, Any]) -> str:
-    def value(scores: Any, keys: tuple[str, ...]) -> Any:
-        return value(scores.get(keys[0]), keys[1:]) if keys and scores else scores
-
-    rows = result["policies"]
-    columns = {name: keys for name, keys in _COLUMNS.items() if value(result, keys) is not None}
-    width = max(map(len, rows)) + 1
-    lines = [
-        f"{printable(result['path'])}, seed {result['seed']}: {result['frames']} frames, "
-        f"{result['revisits']} revisits. Plain PSNR and SSIM are against the simulator's frames.",
-        f"{'':{width}}{'kept':>6}" + "".join(f"{name:>13}" for name in columns),
-    ]
-    for policy, scores in rows.items():
-        cells = (value(scores, keys) for keys in columns.values())
-        text = "".join(f"{'-':>13}" if cell is None else f"{cell:13.3f}" for cell in cells)
-        lines.append(f"{policy:{width}}{len(scores['retained']):6}{text}")
-    return "\n".join([*lines, *(f"See {path}" for path in result["files"].values())])
-
-
-def _policies(arguments: argparse.Namespace, settings: Settings, is_reference: bool) -> list[str]:
+def _policies(
+    arguments: argparse.Namespace, settings: Settings, loop: GeneratorSettings
+) -> list[str]:
+    """The baselines, then the policy that was asked for."""
     if arguments.ros and arguments.compare:
         raise InputError("--ros runs one memory: leave out --compare")
+    baselines = arguments.compare or []
     # Each policy needs its own generator, and a real one may fill the GPU.
-    by_default = arguments.compare is None and is_reference and not arguments.ros
-    others = _COMPARED if by_default else arguments.compare
-    checked = (settings.replace(policy=policy).policy for policy in others or ())
+    if arguments.compare is None and loop.generator == REFERENCE and not arguments.ros:
+        baselines = _COMPARED
+    checked = [settings.replace(policy=policy).policy for policy in baselines]
     return list(dict.fromkeys([*checked, settings.policy]))
 
 
-def _run_over_ros(*arguments: Any) -> dict[str, list[int]]:
+def _affordable(
+    policies: list[str], arguments: argparse.Namespace, settings: Settings, world: SimulatorSettings
+) -> list[str]:
+    """The policies, less `unbounded` if it was not asked for and cannot hold every frame."""
+    from keepsake_ros.intake.queues import QueuedMemory
+    from keepsake_ros.simulation.experiment import megabytes_of_all_frames
+
+    needed_mb = megabytes_of_all_frames(world)
+    if arguments.ros:
+        needed_mb /= QueuedMemory.keyframe_share
+    if "unbounded" not in policies or needed_mb <= settings.budget_mb:
+        return policies
+    advice = f"unbounded needs --budget-mb {needed_mb + 1:.0f} on this path"
+    if "unbounded" in (settings.policy, *(arguments.compare or ())):
+        raise InputError(advice)
+    print_notes([f"{advice}, so it is left out"])
+    return [policy for policy in policies if policy != "unbounded"]
+
+
+def _run_over_ros(*arguments: Any) -> dict[str, dict[str, Any]]:
     from keepsake_ros.interfaces import provide_interfaces
 
     provide_interfaces()

@@ -7,11 +7,11 @@ from functools import partial
 import cv2
 import numpy as np
 
+from keepsake_ros.generation.textures import texture
 from keepsake_ros.geometry.intrinsics import Intrinsics
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.messages import SECOND, CameraImage, LazyImage, Message, Pixels, Transform
 from keepsake_ros.rotations import camera_pose, placement_of
-from keepsake_ros.simulation.textures import texture
 
 HALF_SIZE = np.array([4.0, 3.0, 1.4])
 CAMERA = Intrinsics(360.0, 360.0, 240.0, 180.0, 480, 360)

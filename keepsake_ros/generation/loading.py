@@ -4,30 +4,34 @@ import inspect
 import json
 import pkgutil
 import shlex
-import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from keepsake_ros.errors import InputError, KeepsakeError
 from keepsake_ros.generation.protocol import Generator
 from keepsake_ros.generation.settings import GeneratorSettings
+from keepsake_ros.settings.own_code import search_working_folder
 
 
 def load_generator(settings: GeneratorSettings) -> Generator:
-    name, options = settings.generator, _keywords(settings.generator_options)
-    # Last, so that a file here can be the generator but cannot stand in for a library.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    """Calls the named class with the options, and with the seed if it takes one.
+
+    Raises:
+        InputError: The name or the options are wrong.
+        KeepsakeError: The generator's own code failed. Its traceback has been printed.
+    """
+    name = settings.generator
+    options = _keywords(settings.generator_options)
+    search_working_folder()
     try:
         make = pkgutil.resolve_name(name)
-        if "seed" in (signature := inspect.signature(make)).parameters:
-            options = {"seed": settings.seed} | options
+        signature = inspect.signature(make)
+        if "seed" in signature.parameters:
+            options.setdefault("seed", settings.seed)
         signature.bind(**options)
     except (ImportError, AttributeError, TypeError, ValueError) as error:
-        # The module was found and ran, so its name is not the fault.
-        if any(frame.name == "<module>" for frame in traceback.extract_tb(error.__traceback__)):
+        if _arose_in_a_module(error):
             with users_code():
                 raise
         raise InputError(
@@ -43,12 +47,20 @@ def load_generator(settings: GeneratorSettings) -> Generator:
 
 @contextmanager
 def users_code() -> Iterator[None]:
-    """A fault in it prints its traceback, which our commands would otherwise cut to one line."""
+    """Prints the traceback of a fault inside it, which our commands would cut to one line."""
     try:
         yield
+    except KeepsakeError:
+        # Our own errors already say what to do.
+        raise
     except Exception as error:
         traceback.print_exc()
         raise KeepsakeError(f"the generator failed with {error!r}") from error
+
+
+def _arose_in_a_module(error: Exception) -> bool:
+    """Whether the module was found and began to run, so that its name is not the fault."""
+    return any(frame.name == "<module>" for frame in traceback.extract_tb(error.__traceback__))
 
 
 def _keywords(text: str) -> dict[str, object]:

@@ -1,74 +1,192 @@
-"""The reference generator. It is no world model: it reprojects keyframes and invents the rest."""
+"""The reference generator: a test instrument with a real world model's handicaps.
+
+It copies what its context shows, imperfectly, and invents the rest. It knows nothing of policies.
+"""
+
+import math
+from dataclasses import replace
+from typing import Literal, get_args
 
 import cv2
 import numpy as np
+import torch
+from numpy.typing import NDArray
 
-from keepsake_ros.bank.depth import DEPTH, depth_in
+from keepsake_ros.bank.depth import DEPTH
 from keepsake_ros.bank.keyframe import Keyframe
-from keepsake_ros.generation.invention import Invention
-from keepsake_ros.generation.protocol import Generated, Prompt
-from keepsake_ros.generation.warp import Source, Surface, depth_from
+from keepsake_ros.errors import InputError
+from keepsake_ros.generation.invention import Decor, DepthError, Grid, room_depth
+from keepsake_ros.generation.protocol import Generated, Prompt, Targets
+from keepsake_ros.geometry.projection import Cameras
 from keepsake_ros.intake.messages import Pixels
+from keepsake_ros.retrieval.rendering import render
 
-# In levels of 255. No generator copies without loss, and exact copies would score an infinite PSNR.
-GRAIN = 2.0
-_ROW = 256
+DepthKind = Literal["noisy", "exact", "none"]
+InventionKind = Literal["new", "truth"]
+# With depth="none", the depth is stored under this name, which the memory does not understand.
+PRIVATE_DEPTH = "geometry"
+# A remembered surface is copied only within this factor of the depth that the generator expects.
+# One that is further off lies behind a wall that the context does not show.
+_MOST_DEPTH_RATIO = 1.3
+_MID_GREY = 128
 
 
 class Reprojector:
-    def __init__(self, seed: int = 0, scene_depth: float = 2.0) -> None:
-        """Keyframes without depth are taken to show a wall `scene_depth` metres from the target."""
-        self._random, self._scene_depth = np.random.default_rng([seed, 2]), float(scene_depth)
+    def __init__(
+        self,
+        seed: int = 0,
+        scene_depth: float = 2.0,
+        depth: DepthKind = "noisy",
+        depth_error: float = 0.05,
+        invention: InventionKind = "new",
+        drift: float = 3.0,
+        grain: float = 2.0,
+    ) -> None:
+        """Each argument after the first two sets a handicap.
+
+        Args:
+            seed: The same seed invents the same things, whatever the memory holds.
+            scene_depth: Without a simulator, the metres from the path to the walls it invents.
+            depth: What it gives the memory. With "none" it keeps noisy depth to itself, as a
+                model that makes only colours keeps its sense of space in its latents.
+            depth_error: The relative spread of noisy depth.
+            invention: "new" makes up what the context lacks. "truth" takes the simulator's pixels.
+            drift: The spread of each chunk's change of colour, in levels of 255.
+            grain: The spread of each pixel's noise, in levels of 255.
+
+        Raises:
+            InputError: An argument is out of range.
+        """
+        _check_choice("depth", depth, get_args(DepthKind))
+        _check_choice("invention", invention, get_args(InventionKind))
+        _check_range("scene_depth", scene_depth, 0.01, 10_000)
+        _check_range("depth_error", depth_error, 0, 1)
+        _check_range("drift", drift, 0, 255)
+        _check_range("grain", grain, 0, 255)
+        self._random = np.random.default_rng([seed, 2])
+        self._scene_depth, self._drift, self._grain = scene_depth, drift, grain
+        self._depth_name = PRIVATE_DEPTH if depth == "none" else DEPTH
+        self._depth_error = 0 if depth == "exact" else depth_error
+        self._invents = invention == "new"
+
+    def observe(self, targets: Targets) -> Generated:
+        """A camera's frames, with depth that is no better than that of generated ones."""
+        assert targets.true_images is not None
+        if targets.true_depths is None:
+            return Generated(targets.true_images)
+        error = DepthError(self._random, self._depth_error, self._typical_depth(targets))
+        depths = [
+            depth * error.factors(_points(targets, index, depth))
+            for index, depth in enumerate(targets.true_depths)
+        ]
+        return Generated(targets.true_images, {self._depth_name: np.array(depths, np.float16)})
 
     def generate(self, prompt: Prompt) -> Generated:
-        targets, hits = prompt.targets, prompt.hits
-        camera, count = targets.intrinsics, len(targets.poses)
-        sources = {id: _source(k) for id, k in hits.keyframes.items() if k.image is not None}
-        invention = Invention(self._random, targets.poses[0, :3, 3])
-        images = np.full((count, camera.height, camera.width, 3), 128, np.uint8)
-        depths = np.empty(images.shape[:3], np.float16)
-        # Each frame takes its grain from another place in one field.
-        grain = self._random.normal(0, GRAIN, (camera.height + count, camera.width, 3)).round()
-        grain = grain.astype(np.int16)
-        for index, pose in enumerate(targets.poses):
-            used = [sources[id] for id in hits.ids[index].tolist() if id in sources]
-            if targets.true_depths is None:
-                depth = depth_from(used, pose, camera, self._scene_depth)
+        targets, random = prompt.targets, self._random
+        remembered, mask, remembered_depths = self._remembered(prompt)
+        decor = Decor(random, self._typical_depth(targets))
+        error = DepthError(random, self._depth_error, self._typical_depth(targets))
+        damage = _Damage(random, self._drift, self._grain, remembered.shape)
+
+        images = np.empty_like(remembered)
+        depths = np.empty(mask.shape, np.float16)
+        for index, remembered_depth in enumerate(remembered_depths):
+            depth = self._shape_of_scene(targets, index, remembered_depth)
+            points = _points(targets, index, depth)
+            if self._invents or targets.true_images is None:
+                image = decor.paint(points)
             else:
-                depth = targets.true_depths[index].astype(np.float32, copy=False)
-            surface = Surface(pose, camera, depth)
-            blank = images[index] if targets.true_images is None else targets.true_images[index]
-            image = _reprojected(used, surface, blank, invention)
-            images[index] = cv2.add(image, grain[index : index + camera.height], dtype=cv2.CV_8U)
-            depths[index] = depth
-        return Generated(images, {DEPTH: depths})
+                image = targets.true_images[index].copy()
+            is_copied = mask[index] & _agree(remembered_depth, depth)
+            cv2.copyTo(remembered[index], is_copied.view(np.uint8), image)
+            images[index] = damage.apply(image, index)
+            depths[index] = depth * error.factors(points)
+        return Generated(images, {self._depth_name: depths})
+
+    def _remembered(self, prompt: Prompt) -> tuple[Pixels, NDArray[np.bool_], Grid]:
+        """Each target's keyframes and the recent ones, drawn into it: images, mask and depths."""
+        targets, hits = prompt.targets, prompt.hits
+        recent = {keyframe.id: keyframe for keyframe in prompt.recent}
+        context = hits.keyframes | recent
+        chosen = [(hits.ids == id).any(axis=1) | (id in recent) for id in context]
+        rendered = render(
+            [_with_its_depth(keyframe) for keyframe in context.values()],
+            targets.poses,
+            np.tile(targets.intrinsics, (len(targets.poses), 1)),
+            torch.device("cpu"),
+            chosen=np.array(chosen, bool).reshape(len(context), len(targets.poses)).T,
+            scene_depth=self._typical_depth(targets),
+            guess_within=math.inf,
+        )
+        return rendered.images.numpy(), rendered.mask.numpy(), rendered.depth.numpy()
+
+    def _typical_depth(self, targets: Targets) -> float:
+        if targets.true_depths is None:
+            return self._scene_depth
+        return float(np.median(targets.true_depths[:, ::8, ::8]))
+
+    def _shape_of_scene(self, targets: Targets, index: int, remembered_depth: Grid) -> Grid:
+        """The simulator's depth. Without one, what is remembered, in a room around the path."""
+        if targets.true_depths is not None:
+            return np.asarray(targets.true_depths[index], np.float32)
+        path = (targets.poses[:, :3, 3] - targets.poses[0, :3, 3]).astype(np.float32)
+        rays = _points(targets, index, np.ones_like(remembered_depth)) - path[index, :, None, None]
+        low, high = path.min(axis=0) - self._scene_depth, path.max(axis=0) + self._scene_depth
+        room = room_depth(rays, path[index], low, high)
+        return np.where(remembered_depth > 0, remembered_depth, room)
 
 
-def _reprojected(
-    sources: list[Source], surface: Surface, blank: Pixels, invention: Invention
-) -> Pixels:
-    """Each pixel comes from the best keyframe that sees it."""
-    if not sources:
-        return invention.apply(blank, surface)
-    image, seen = surface.painted_from(sources[0])
-    # As one value each, pixels are copied several times faster.
-    pixels, holes = image.reshape(-1, 3).view("V3")[:, 0], np.flatnonzero(~seen)
-    for source in sources[1:]:
-        if len(holes):
-            # OpenCV takes them only as an image, so the last row repeats some.
-            block = np.resize(holes, (-(-len(holes) // _ROW), _ROW))
-            colours, seen = surface.at(block).painted_from(source)
-            pixels[block[seen]] = colours.view("V3")[..., 0][seen]
-            holes = holes[~seen.ravel()[: len(holes)]]
-    if len(holes):
-        pixels[holes] = invention.apply(blank, surface).reshape(-1, 3).view("V3")[holes, 0]
-    return image
+class _Damage:
+    """One chunk's change of colour and its grain. Copies of copies pile these up."""
+
+    def __init__(
+        self, random: np.random.Generator, drift: float, grain: float, shape: tuple[int, ...]
+    ) -> None:
+        frames, height, width, channels = shape
+        gains = 1 + random.normal(0, drift / _MID_GREY, channels)
+        offsets = random.normal(0, drift, channels) + _MID_GREY * (1 - gains)
+        self._recolouring = np.column_stack([np.diag(gains), offsets])
+        # Each frame takes its grain from another place in one field.
+        field = random.normal(0, grain, (height + frames, width, channels))
+        self._field = field.round().astype(np.int16)
+
+    def apply(self, image: Pixels, index: int) -> Pixels:
+        recoloured = cv2.transform(image, self._recolouring)
+        grain = self._field[index : index + len(image)]
+        return np.asarray(cv2.add(recoloured, grain, dtype=cv2.CV_8U), np.uint8)
 
 
-def _source(keyframe: Keyframe) -> Source:
-    assert keyframe.image is not None
-    image, depth = keyframe.image.numpy(force=True), depth_in(keyframe.tensors)
-    if depth is not None:
-        size = image.shape[1::-1]
-        depth = np.asarray(cv2.resize(depth, size, interpolation=cv2.INTER_NEAREST), np.float32)
-    return Source(keyframe.pose, keyframe.intrinsics, image, depth)
+def _points(targets: Targets, index: int, depth: Grid) -> Grid:
+    """(3,H,W) world points of one target's depth, relative to the chunk's first camera."""
+    cameras = Cameras.of(
+        targets.poses[index : index + 1],
+        np.array([targets.intrinsics], np.float64),
+        targets.poses[0, :3, 3],
+        torch.device("cpu"),
+    )
+    return (
+        cameras.surface_points(torch.tensor(depth).float()[None]).numpy().reshape(3, *depth.shape)
+    )
+
+
+def _agree(remembered_depth: Grid, depth: Grid) -> NDArray[np.bool_]:
+    """A keyframe without depth is drawn at a depth of 0, and cannot disagree."""
+    ratios = remembered_depth / depth
+    is_close = (ratios > 1 / _MOST_DEPTH_RATIO) & (ratios < _MOST_DEPTH_RATIO)
+    return np.asarray(is_close | (remembered_depth == 0))
+
+
+def _with_its_depth(keyframe: Keyframe) -> Keyframe:
+    if PRIVATE_DEPTH not in keyframe.tensors:
+        return keyframe
+    return replace(keyframe, tensors={DEPTH: keyframe.tensors[PRIVATE_DEPTH]})
+
+
+def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} should be one of {', '.join(choices)}, not {value!r}")
+
+
+def _check_range(name: str, value: object, low: float, high: float) -> None:
+    if not isinstance(value, int | float) or not low <= value <= high:
+        raise InputError(f"{name} should be a number from {low} to {high}, not {value!r}")

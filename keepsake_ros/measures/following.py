@@ -31,6 +31,7 @@ _STEP_DEGREES, _STEP_SHIFT = 4.0, 0.06
 # A tracked corner may lie at these multiples of the scene's depth, or infinitely far.
 _DEPTHS = np.append(1 / np.linspace(6, 0.1, 60), 1e4).astype(np.float32)
 _MOST_CORNERS, _LEAST_CORNERS = 80, 8
+_WINDOW = (13, 13)
 _TRACKING_ERROR_PIXELS = 0.7
 _TOLERATED_SHARE_OF_MOTION = 0.15
 # A step has too little parallax if the scene would have to be this many times its depth away.
@@ -150,8 +151,10 @@ class FollowingCheck:
         stays = ((typical > 0) & (typical < later.shape[::-1])).all(axis=1)
         if stays.sum() < _LEAST_CORNERS:
             return None
-        ends = cv2.calcOpticalFlowPyrLK(earlier, later, starts, starts.copy(), winSize=(13, 13))[0]
-        ends = ends.reshape(-1, 2)
+        tracked = cv2.calcOpticalFlowPyrLK(earlier, later, starts, starts.copy(), winSize=_WINDOW)[
+            0
+        ]
+        ends = np.asarray(tracked, np.float32).reshape(-1, 2)
         errors = np.nan_to_num(_distances(possible, ends), nan=np.inf).min(axis=0)
         tolerances = _TRACKING_ERROR_PIXELS + _TOLERATED_SHARE_OF_MOTION * _distances(ends, starts)
         parallax = np.median(_distances(ends, turned)[stays])

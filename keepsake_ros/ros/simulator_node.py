@@ -3,7 +3,6 @@
 from collections import deque
 from typing import Any
 
-import numpy as np
 from sensor_msgs.msg import Image
 
 from keepsake_ros.bank.depth import DEPTH
@@ -12,14 +11,14 @@ from keepsake_ros.errors import InputError
 from keepsake_ros.intake.messages import CameraImage, LazyImage, Transform
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.context import ros_context, spin_until_interrupted
-from keepsake_ros.ros.convert import byte_array, chunk_message, time_message
+from keepsake_ros.ros.convert import chunk_message
 from keepsake_ros.ros.parameters import node_with_settings
-from keepsake_ros.ros.player import Player
+from keepsake_ros.ros.player import Player, depth_message
 from keepsake_ros.ros.resources import RosResources
 from keepsake_ros.ros.status import answering
 from keepsake_ros.rotations import placement_of
 from keepsake_ros.simulation.settings import RATE, SimulatorNodeSettings
-from keepsake_ros.simulation.simulator import Simulator, View
+from keepsake_ros.simulation.simulator import BYTES_PER_PIXEL, Simulator, View
 from keepsake_ros.srv import Step
 
 CAMERA_FRAME = "camera_optical"
@@ -31,7 +30,10 @@ _DISCOVERY_SECONDS = 3.0
 class SimulatorNode:
     def __init__(self, node: Any, settings: SimulatorNodeSettings, simulator: Simulator) -> None:
         self._node, self._settings, self._simulator = node, settings, simulator
-        self._next = 0 if settings.lockstep else -round(_DISCOVERY_SECONDS * RATE * settings.speed)
+        period = settings.every / RATE / settings.speed
+        # The next frame's number. It is negative while the camera waits.
+        self._next = 0 if settings.lockstep else -round(_DISCOVERY_SECONDS / period)
+        # The newest frames that no step has taken yet, with their numbers.
         self._untaken: deque[tuple[int, View]] = deque(maxlen=1)
         self._player = Player(node)
         self._player.publish(simulator.camera)
@@ -39,30 +41,37 @@ class SimulatorNode:
         self._depth = resources.publisher(Image, "depth", qos.IMAGES)
         resources.serve(Step, "~/step", answering(self._step))
         if not settings.lockstep:
-            resources.every(1 / RATE / settings.speed, self._advance)
+            resources.every(period, self._advance)
 
     def _step(self, request: Any, reply: Any) -> None:
         simulator, count = self._simulator, request.frames
-        most = _MOST_BYTES_PER_STEP // (7 * simulator.camera.width * simulator.camera.height)
+        most = _MOST_BYTES_PER_STEP // (
+            BYTES_PER_PIXEL * simulator.camera.width * simulator.camera.height
+        )
         if not 1 <= count <= most:
             raise InputError(f"a step takes 1 to {most} frames of this size, not {count}")
         self._untaken = deque(self._untaken, maxlen=count)
-        for _ in range(count if self._settings.lockstep else 0):
-            self._advance()
+        if self._settings.lockstep:
+            for _ in range(count):
+                self._advance()
         reply.finished = self._next >= len(simulator.poses)
         if self._untaken and (reply.finished or len(self._untaken) == count):
-            frames, views = map(list, zip(*self._untaken, strict=True))
-            self._untaken.clear()
-            images, depths = zip(*views, strict=True)
-            checked = Frames.checked(
-                simulator.poses[frames],
-                images,
-                simulator.camera,
-                simulator.stamps[frames],
-                tensors={DEPTH: depths},
-            )
-            reply.chunk = chunk_message(checked)
-            reply.chunk.header.frame_id = self._settings.world_frame
+            reply.chunk = self._take_chunk()
+
+    def _take_chunk(self) -> Any:
+        frames = [frame for frame, _ in self._untaken]
+        views = [view for _, view in self._untaken]
+        self._untaken.clear()
+        checked = Frames.checked(
+            self._simulator.poses[frames],
+            [view.image for view in views],
+            self._simulator.camera,
+            self._simulator.stamps[frames],
+            tensors={DEPTH: [view.depth for view in views]},
+        )
+        chunk = chunk_message(checked)
+        chunk.header.frame_id = self._settings.world_frame
+        return chunk
 
     def _advance(self) -> None:
         simulator, frame = self._simulator, self._next
@@ -80,17 +89,9 @@ class SimulatorNode:
         if self._player.is_camera_heard:
             self._player.publish(CameraImage(stamp_ns, CAMERA_FRAME, lambda: image))
         if self._depth.get_subscription_count():
-            self._depth.publish(_depth_message(view, stamp_ns))
+            self._depth.publish(depth_message(view.depth, stamp_ns, CAMERA_FRAME))
         if self._next == len(simulator.poses):
             self._node.get_logger().info(f"the path has ended, after {self._next} frames")
-
-
-def _depth_message(view: View, stamp_ns: int) -> Any:
-    height, width = view.depth.shape
-    message = Image(height=height, width=width, encoding="32FC1", step=4 * width)
-    message.header.stamp, message.header.frame_id = time_message(stamp_ns), CAMERA_FRAME
-    message.data = byte_array(view.depth.astype(np.dtype("<f4"), copy=False))
-    return message
 
 
 def run(arguments: list[str]) -> int:

@@ -8,15 +8,23 @@ import numpy as np
 
 from keepsake_ros.geometry.poses import Floats
 
+# Lengths are in metres.
 ROOM = 5.0
 LEAST_ROOMS = (3, 2)
+# From the path to the floor, and to the ceiling.
 HEADROOM = 1.4
 _DOOR = 1.5
+# A wall opens in panels of this width.
 _PANEL = 0.25
-_WALL = 0.05
+_HALF_WALL = 0.05
 # No wall or furniture comes nearer to the camera.
 _CLEARANCE = 0.45
 _FURNITURE_PER_ROOM = 5
+# Half sizes.
+_SMALLEST_FURNITURE, _LARGEST_FURNITURE = (0.2, 0.2, 0.3), (0.55, 0.4, 1.2)
+_PLACES_TRIED = 20
+_FURNITURE_FROM_WALL = 0.6
+_OUTWARD = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 
 
 class Box(NamedTuple):
@@ -35,19 +43,21 @@ def boxes_around(positions: Floats, random: np.random.Generator) -> list[Box]:
     high = np.ceil((positions[:, :2].max(0) + _CLEARANCE) / ROOM).astype(int)
     low -= np.maximum(LEAST_ROOMS - (high - low), 0) // 2
     high = np.maximum(high, low + LEAST_ROOMS)
-    floor, ceiling = positions[:, 2].min() - HEADROOM, positions[:, 2].max() + HEADROOM
+    floor = positions[:, 2].min() - HEADROOM
+    ceiling = positions[:, 2].max() + HEADROOM
     path = np.unique(positions[:, :2].round(1), axis=0)
-    pictures, boxes = itertools.count(), []
-    for room in map(np.array, itertools.product(*map(range, low, high))):
+    pictures = itertools.count()
+    boxes = []
+    for x, y in itertools.product(range(low[0], high[0]), range(low[1], high[1])):
+        room = np.array([x, y])
         centre = np.array([*(room + 0.5) * ROOM, (floor + ceiling) / 2])
-        for height in (floor - _WALL, ceiling + _WALL):
-            half_size = np.array([ROOM / 2, ROOM / 2, _WALL])
+        for height in (floor - _HALF_WALL, ceiling + _HALF_WALL):
+            half_size = np.array([ROOM / 2, ROOM / 2, _HALF_WALL])
             boxes.append(Box(np.r_[centre[:2], height], np.eye(3), half_size, next(pictures), True))
-        for outward in np.array([[1, 0], [0, 1], [-1, 0], [0, -1]]):
-            inner = bool(((low <= room + outward) & (room + outward < high)).all())
-            boxes += _wall(
-                centre, outward, ceiling - floor, path if inner else None, next(pictures)
-            )
+        for outward in _OUTWARD:
+            is_inner = ((low <= room + outward) & (room + outward < high)).all()
+            crossing = path if is_inner else None
+            boxes += _wall(centre, outward, ceiling - floor, crossing, next(pictures))
         boxes += _furniture(centre[:2], floor, path, random, pictures)
     return boxes
 
@@ -58,16 +68,17 @@ def _wall(
     """Its side towards the room. Without a path, it is an outer wall and has no door."""
     inward, up = np.r_[-outward, 0.0], np.array([0.0, 0, 1])
     along = np.cross(up, inward)
-    middle = room - inward * (ROOM / 2 - _WALL)
+    middle = room - inward * (ROOM / 2 - _HALF_WALL)
     offsets = np.arange(-ROOM / 2, ROOM / 2, _PANEL) + _PANEL / 2
     standing = np.ones(len(offsets), bool)
     if path is not None:
         panels = (room - inward * ROOM / 2 + offsets[:, None] * along)[:, None, :2]
         clear = np.linalg.norm(panels - path, axis=2).min(1) > _CLEARANCE + _PANEL / 2
         standing = clear & (np.abs(offsets) > _DOOR / 2)
+    # Each run of standing panels is one box.
     edges = np.flatnonzero(np.diff(standing, prepend=False, append=False)) * _PANEL - ROOM / 2
     for start, end in edges.reshape(-1, 2):
-        half_size = np.array([(end - start) / 2, height / 2, _WALL])
+        half_size = np.array([(end - start) / 2, height / 2, _HALF_WALL])
         axes = np.stack([along, up, inward], axis=1)
         yield Box(middle + (start + end) / 2 * along, axes, half_size, picture, True)
 
@@ -76,8 +87,10 @@ def _furniture(
     room: Floats, floor: float, path: Floats, random: np.random.Generator, pictures: Iterator[int]
 ) -> Iterator[Box]:
     for _ in range(_FURNITURE_PER_ROOM):
-        half_size = random.uniform((0.2, 0.2, 0.3), (0.55, 0.4, 1.2))
-        places = room + random.uniform(-1, 1, (20, 2)) * (ROOM / 2 - 0.6)
+        half_size = random.uniform(_SMALLEST_FURNITURE, _LARGEST_FURNITURE)
+        places = room + random.uniform(-1, 1, (_PLACES_TRIED, 2)) * (
+            ROOM / 2 - _FURNITURE_FROM_WALL
+        )
         gaps = np.linalg.norm(places[:, None] - path, axis=2).min(1) - np.hypot(*half_size[:2])
         fits = gaps > _CLEARANCE
         if not fits.any():

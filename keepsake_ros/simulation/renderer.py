@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 from transforms3d.quaternions import mat2quat
 
 from keepsake_ros.errors import KeepsakeError
+from keepsake_ros.generation.textures import texture
 from keepsake_ros.geometry.intrinsics import Intrinsics
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.messages import Pixels
 from keepsake_ros.simulation.building import ROOM, Box
-from keepsake_ros.simulation.textures import texture
 
 _NEAR, _FAR = 0.05, 100.0
+# A texture's side in pixels, and the shapes on it.
+_SLAB_TEXTURE, _FURNITURE_TEXTURE = (384, 45), (128, 8)
 # Light that does not depend on the viewpoint, so that a surface looks the same from anywhere.
 _WORLD = f"""
 <mujoco>
@@ -77,10 +79,13 @@ class Renderer:
         self._gl.make_current()
         for eye in self._scene.camera:
             eye.pos, eye.forward, eye.up = pose[:3, 3], pose[:3, 2], -pose[:3, 1]
-        view = self._mujoco.MjrRect(0, 0, *self._size[::-1])
-        image, nearness = np.empty((*self._size, 3), np.uint8), np.empty(self._size, np.float32)
+        height, width = self._size
+        view = self._mujoco.MjrRect(0, 0, width, height)
+        image = np.empty((height, width, 3), np.uint8)
+        nearness = np.empty((height, width), np.float32)
         self._mujoco.mjr_render(view, self._scene, self._context)
         self._mujoco.mjr_readPixels(image, nearness, view, self._context)
+        # OpenGL's rows run upwards, and its nearness from 0 at the far plane to 1 at the near one.
         depth = _NEAR * _FAR / (_NEAR + nearness[::-1] * (_FAR - _NEAR))
         return image[::-1].copy(), np.asarray(depth, np.float32)
 
@@ -105,7 +110,7 @@ def _import_mujoco() -> Any:
 def _model(mujoco: Any, boxes: Sequence[Box], random: np.random.Generator) -> Any:
     spec = mujoco.MjSpec.from_string(_WORLD)
     for picture, is_slab in {box.picture: box.is_slab for box in boxes}.items():
-        side, shapes = (384, 45) if is_slab else (128, 8)
+        side, shapes = _SLAB_TEXTURE if is_slab else _FURNITURE_TEXTURE
         kind = mujoco.mjtTexture.mjTEXTURE_2D if is_slab else mujoco.mjtTexture.mjTEXTURE_CUBE
         image = spec.add_texture(name=str(picture), type=kind, width=side, height=side, nchannel=3)
         image.data = texture(random, side, shapes).tobytes()

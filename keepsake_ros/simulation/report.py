@@ -1,57 +1,42 @@
-"""Takes each chunk of a run, and leaves its scores and files."""
+"""Takes each chunk of a run, and hands it to the scores and the films."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 from tqdm import tqdm
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.generation.protocol import Targets
 from keepsake_ros.generation.rollout import Chunk
-from keepsake_ros.simulation.films import RevisitFigure, Video, side_by_side, write_clips
-from keepsake_ros.simulation.scores import Exam, Scores
+from keepsake_ros.simulation.exam import Exam
+from keepsake_ros.simulation.films import Films
+from keepsake_ros.simulation.scores import Scores
 
 
 class Report:
-    def __init__(
-        self, exam: Exam, policies: list[str], out: Path, video: bool, clips: bool
-    ) -> None:
-        frames = len(exam.simulator.poses)
+    def __init__(self, exam: Exam, policies: Iterable[str], films: Films | None = None) -> None:
         self.scores = {policy: Scores(exam) for policy in policies}
-        self._video = Video(out / "side_by_side.mp4") if video else None
-        self._figure, self._figure_path = RevisitFigure(exam.pairs, frames), out / "revisit.png"
-        self._clips = out / "clips" if clips else None
+        self._films = films
+        frames = len(exam.simulator.poses)
         self._progress = tqdm(total=frames, unit="frame", disable=None, leave=False)
-        self._frames = 0
+        self._next_frame = 0
 
     def add(self, targets: Targets, chunks: Mapping[str, Chunk]) -> None:
-        """Each policy's chunk, or none for frames that were observed."""
+        """Takes each policy's chunk for these targets, or no chunks if they were observed."""
         assert targets.true_images is not None
-        start, true = self._frames, list(targets.true_images)
-        streams = {"true": true}
+        truth = list(targets.true_images)
+        streams = {"true": truth}
         for policy, scores in self.scores.items():
-            streams[policy] = images = chunks[policy].images if chunks else true
-            if any(image.shape != true[0].shape for image in images):
-                height, width, _ = true[0].shape
+            chunk = chunks.get(policy)
+            images = chunk.images if chunk else truth
+            if any(image.shape != truth[0].shape for image in images):
+                height, width, _ = truth[0].shape
                 raise InputError(f"the generator's frames should be {width}x{height} to be scored")
-            scores.add(start, targets, images, chunks[policy].prompt.hits if chunks else None)
-        self._figure.add(start, streams)
-        if self._video:
-            self._video.add(side_by_side(streams))
-        if self._clips and chunks:
-            write_clips(self._clips, start, streams)
-        self._frames += len(true)
-        self._progress.update(len(true))
-
-    def finish(self) -> dict[str, Any]:
-        """Where the files are."""
-        self._figure.save(self._figure_path)
-        files = {"figure": self._figure_path, "video": self._video and self._video.path}
-        files["clips"] = self._clips
-        return {name: str(path.absolute()) for name, path in files.items() if path}
+            scores.add(self._next_frame, images, truth, chunk.hits if chunk else None)
+            streams[policy] = images
+        if self._films:
+            self._films.add(self._next_frame, streams, is_generated=bool(chunks))
+        self._next_frame += len(truth)
+        self._progress.update(len(truth))
 
     def close(self) -> None:
         self._progress.close()
-        if self._video:
-            self._video.close()

@@ -7,21 +7,25 @@ from keepsake_ros.settings.memory import Axis
 
 RATE = 30
 LONGEST_SECONDS = 7200
+# The frames that the judge and LPIPS see, by default.
+SAMPLES = 16
 
 
 class SimulatorSettings(Schema):
     """The simulator"""
 
     path: str = option(
-        "round-trip-360", "round-trip-90, round-trip-360, wander, or a trajectory file."
+        "walk-and-return",
+        "walk-and-return, patrol, wander, round-trip-90, round-trip-360, or a trajectory file.",
     )
     seed: int = number(0, 0, 2**31 - 1, "Chooses the building and the named paths.")
     seconds: float = number(
         0.0,
         0,
         LONGEST_SECONDS,
-        "Cut to the whole chunks in this time. 0: a whole file; 60 for wander.",
+        "Cut to the whole chunks in this time. 0: a whole file, or the named path's own length.",
     )
+    every: int = number(1, 1, RATE, "Take every nth frame of the path, for a slower frame rate.")
     trajectory_format: Literal["auto", "tum", "kitti", "euroc"] = option(
         "auto", "For a file whose columns do not tell."
     )

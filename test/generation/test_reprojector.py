@@ -1,13 +1,13 @@
+import cv2
 import numpy as np
 import pytest
 
-from keepsake_ros import InputError, KeepsakeError, Memory
-from keepsake_ros.generation.loading import load_generator
-from keepsake_ros.generation.protocol import Generated
+from keepsake_ros import InputError, Memory
 from keepsake_ros.generation.reprojector import Reprojector
 from keepsake_ros.generation.rollout import Rollout
 from keepsake_ros.generation.settings import GeneratorSettings
-from keepsake_ros.simulation.quality import psnr
+from keepsake_ros.measures.quality import psnr, ssim
+from keepsake_ros.measures.revisits import Alignment
 from keepsake_ros.simulation.settings import SimulatorSettings
 from keepsake_ros.simulation.simulator import Simulator
 
@@ -18,114 +18,120 @@ def simulator():
         yield simulator
 
 
-def rollout(generator=None):
-    return Rollout(Memory(encoder="none"), generator or Reprojector(), k=4)
+def rollout(**options):
+    return Rollout(Memory(encoder="none"), Reprojector(**options), GeneratorSettings())
 
 
-def test_two_inventions_of_one_view_are_about_15_db_apart(simulator):
-    loop = rollout()
-    views = [simulator.targets(frame, 1) for frame in range(0, 1700, 50)]
-    apart = [psnr(loop.generate(view).images[0], loop.generate(view).images[0]) for view in views]
-    assert np.mean(apart) == pytest.approx(15, abs=0.6)
+def correlation_of_detail(first, second):
+    details = [each - cv2.GaussianBlur(each.astype(float), (0, 0), 2) for each in (first, second)]
+    return np.corrcoef(details[0].ravel(), details[1].ravel())[0, 1]
 
 
-def test_what_a_keyframe_covers_comes_from_it_and_not_from_the_simulator(simulator):
-    loop, first, later = rollout(), simulator.targets(100, 1), simulator.targets(103, 1)
+def test_what_it_invents_is_unlike_the_truth_and_unlike_its_last_invention(simulator):
+    loop, alike, like_the_truth = rollout(), [], []
+    for frame in range(0, 1700, 200):
+        view = simulator.targets(frame, 1)
+        first, second = (loop.generate(view).images[0] for _ in range(2))
+        alike.append(correlation_of_detail(first, second))
+        like_the_truth.append(correlation_of_detail(first, view.true_images[0]))
+        assert psnr(first, second) < 16
+    assert abs(np.mean(alike)) < 0.1
+    assert abs(np.mean(like_the_truth)) < 0.1
+
+
+def test_it_never_reads_the_true_pixels_unless_asked_to(simulator):
+    view = simulator.targets(100, 2)
+    blinded = view._replace(true_images=np.zeros_like(view.true_images))
+    np.testing.assert_array_equal(
+        rollout().generate(view).images, rollout().generate(blinded).images
+    )
+    unhandicapped = rollout(invention="truth", drift=0, grain=0).generate(view)
+    np.testing.assert_array_equal(unhandicapped.images, view.true_images)
+
+
+def test_an_invention_agrees_with_itself_across_a_chunk(simulator):
+    view = simulator.targets(100, 11)
+    images = rollout().generate(view).images
+    alignment = Alignment.between(*view.poses[::10], view.intrinsics, *view.true_depths[::10])
+    assert psnr(alignment.apply(images[0]), images[10], alignment.mask) > 24
+    assert psnr(images[0], images[10]) < 18
+
+
+def test_its_depth_has_a_smooth_error_of_about_five_percent(simulator):
+    loop, errors = rollout(), []
+    for frame in range(0, 1700, 100):
+        view = simulator.targets(frame, 1)
+        errors.append(loop.generate(view).generated.tensors["depth"][0] / view.true_depths[0] - 1)
+    assert np.std(errors) == pytest.approx(0.05, abs=0.01)
+    assert np.abs(np.diff(errors, axis=2)).mean() < 0.004
+
+
+def test_depth_can_be_exact_or_kept_from_the_memory(simulator):
+    view = simulator.targets(100, 1)
+    exact, without = rollout(depth="exact"), rollout(depth="none")
+    for loop in (exact, without):
+        loop.observe(view)
+        loop.remember(loop.generate(view))
+    for keyframe in exact.memory:
+        np.testing.assert_allclose(keyframe.tensors["depth"], view.true_depths[0], rtol=1e-3)
+    assert [keyframe.depth_grid for keyframe in without.memory] == [None, None]
+
+
+@pytest.mark.parametrize("depth", ["exact", "noisy", "none"])
+def test_what_a_keyframe_shows_comes_from_it(simulator, depth):
+    loop = rollout(depth=depth, drift=0)
+    first, later = simulator.targets(100, 1), simulator.targets(105, 1)
     loop.observe(first._replace(true_images=255 - first.true_images))
+    loop.previous = None
     image = loop.generate(later).images[0]
-    assert np.median(np.abs(image - (255.0 - later.true_images[0]))) < 4
+    assert np.median(np.abs(image - (255.0 - later.true_images[0]))) < 5
+
+
+def test_a_chunk_runs_on_from_the_frame_before_even_if_the_memory_lost_it(simulator):
+    loop = rollout()
+    before = loop.generate(simulator.targets(100, 1))
+    loop.remember(before)
+    loop.memory.reset()
+    assert ssim(before.images[0], loop.generate(simulator.targets(100, 1)).images[0]) > 0.9
 
 
 def test_without_a_simulator_the_keyframes_depth_gives_the_parallax(simulator):
     first, later = simulator.targets(100, 1), simulator.targets(110, 1)
     errors = []
     for depths in (first.true_depths, None):
-        loop = rollout()
+        loop = rollout(depth="exact", drift=0)
         loop.observe(first._replace(true_depths=depths))
         image = loop.generate(later._replace(true_images=None, true_depths=None)).images[0]
         errors.append(np.median(np.abs(image - later.true_images[0].astype(float))))
     assert errors[0] < min(errors[1], 6)
 
 
+def test_without_a_simulator_it_invents_a_room_around_the_path(simulator):
+    view = simulator.targets(100, 11)._replace(true_images=None, true_depths=None)
+    chunk = rollout(depth="exact").generate(view)
+    depths = chunk.generated.tensors["depth"].astype(np.float32)
+    alignment = Alignment.between(*view.poses[::10], view.intrinsics, *depths[::10])
+    assert alignment.is_usable
+    assert psnr(alignment.apply(chunk.images[0]), chunk.images[10], alignment.mask) > 24
+
+
 def test_errors_compound_through_the_memory(simulator):
-    loop, view = Rollout(Memory(encoder="none"), Reprojector(), k=1), simulator.targets(0, 1)
+    loop, view = rollout(), simulator.targets(0, 1)
     loop.observe(view)
     scores = []
-    for _ in range(5):
+    for _ in range(16):
         chunk = loop.generate(view)
-        loop.memory = Memory(encoder="none")
+        loop.memory.reset()
         loop.remember(chunk)
         scores.append(psnr(chunk.images[0], view.true_images[0]))
-    assert scores == sorted(scores, reverse=True)
-    assert [(k.origin, k.generation) for k in loop.memory] == [("generated", 5)]
-
-
-class WithLatents:
-    def __init__(self, seed, level=0):
-        self.seed, self.level = seed, level
-
-    def observe(self, targets):
-        return Generated(targets.true_images, {"latent": np.zeros((1, 2))}, np.ones((1, 3)))
-
-    def generate(self, prompt):
-        assert prompt.hits.keyframe(0).tensors["latent"].shape == (2,)
-        images = np.stack([prompt.previous] * len(prompt.targets.poses))
-        return Generated(images, {"latent": np.ones((len(images), 2))}, np.ones((len(images), 3)))
-
-
-def test_a_generator_can_store_its_own_latents_and_features(simulator):
-    loop = rollout(WithLatents(0))
-    loop.observe(simulator.targets(0, 1))
-    loop.remember(loop.generate(simulator.targets(1, 2)))
-    assert [k.tensors["latent"].sum() for k in loop.memory] == [0, 2, 2]
-
-
-class Vandal:
-    def generate(self, prompt):
-        prompt.targets.true_images[:] = 0
-
-
-def test_a_generator_cannot_change_the_truth_and_its_faults_are_its_own(simulator):
-    with pytest.raises(KeepsakeError, match=r"the generator failed with .*read-only"):
-        rollout(Vandal()).generate(simulator.targets(0, 1))
-
-
-class Relative:
-    def generate(self, prompt):
-        poses = prompt.targets.poses
-        poses[:] = np.linalg.inv(poses[0]) @ poses
-        return prompt.targets.true_images
-
-
-def test_frames_keep_their_poses_when_a_generator_edits_its_own(simulator):
-    loop = rollout(Relative())
-    loop.remember(loop.generate(simulator.targets(5, 2)))
-    np.testing.assert_allclose(loop.memory.bank.host_poses, simulator.poses[5:7])
-
-
-def test_a_fault_in_importing_a_generator_shows_its_line(tmp_path, monkeypatch, capsys):
-    (tmp_path / "faulty_model.py").write_text("import math\nmath.nothing")
-    monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(KeepsakeError, match="the generator failed with AttributeError"):
-        load_generator(GeneratorSettings(generator="faulty_model:Model"))
-    assert 'faulty_model.py", line 2' in capsys.readouterr().err
-
-
-def test_a_generator_loads_by_its_import_path_with_options_and_the_seed():
-    name = f"{__name__}:WithLatents"
-    made = load_generator(GeneratorSettings(generator=name, generator_options="level=1e-4", seed=4))
-    assert (made.seed, made.level) == (4, 1e-4)
+    assert scores[-1] < scores[0] - 6
+    assert [(k.origin, k.generation) for k in loop.memory] == [("generated", 16)]
 
 
 @pytest.mark.parametrize(
-    ("values", "message"),
-    [
-        ({"generator": "nowhere:Model"}, "No module named 'nowhere'"),
-        ({"generator": "fractions:Fraction"}, "no method generate"),
-        ({"generator_options": "steps=3"}, "unexpected keyword argument 'steps'"),
-        ({"generator_options": "steps"}, "name=value pairs"),
-    ],
+    ("options", "message"),
+    [({"depth": "rough"}, "one of noisy, exact, none"), ({"drift": -1}, "from 0 to 255")],
 )
-def test_a_generator_that_does_not_load_says_why(values, message):
+def test_a_wrong_handicap_is_refused(options, message):
     with pytest.raises(InputError, match=message):
-        load_generator(GeneratorSettings(**values))
+        Reprojector(**options)

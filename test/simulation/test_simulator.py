@@ -3,12 +3,13 @@ import pytest
 from support import camera
 
 from keepsake_ros import InputError
-from keepsake_ros.generation.warp import Source, Surface
 from keepsake_ros.geometry.poses import angle_between
+from keepsake_ros.measures.quality import psnr
+from keepsake_ros.measures.revisits import Alignment
 from keepsake_ros.rotations import placement_of
+from keepsake_ros.simulation.exam import Exam
+from keepsake_ros.simulation.films import RevisitFigure
 from keepsake_ros.simulation.paths import camera_path
-from keepsake_ros.simulation.quality import psnr
-from keepsake_ros.simulation.revisits import revisits
 from keepsake_ros.simulation.settings import SimulatorSettings
 from keepsake_ros.simulation.simulator import Simulator
 
@@ -48,7 +49,7 @@ def test_a_file_is_resampled_to_30_hz(tmp_path):
 
 
 def test_bad_paths_name_their_fault(tmp_path):
-    with pytest.raises(InputError, match="path should be round-trip-90, round-trip-360, wander"):
+    with pytest.raises(InputError, match="path should be walk-and-return, patrol, wander"):
         camera_path(settings(path="round-trip"))
     with pytest.raises(InputError, match="should have two frames"):
         camera_path(settings(path=write_path(tmp_path / "one.txt", [camera()], 30)))
@@ -63,11 +64,37 @@ def test_a_seed_gives_the_same_frames_and_another_seed_others():
         assert psnr(first.view(9).image, other.view(9).image) < 15
 
 
-def test_a_wander_crosses_rooms_clear_of_the_walls_and_comes_back():
-    with Simulator(settings(path="wander", seed=3, width=64, height=36)) as simulator:
+@pytest.mark.parametrize(
+    ("path", "least"), [("walk-and-return", 70), ("patrol", 70), ("wander", 10)]
+)
+def test_a_walk_crosses_rooms_clear_of_the_walls_and_comes_back(path, least):
+    with Simulator(
+        settings(path=path, seed=3, every=4, width=48, height=32), cache_mb=20
+    ) as simulator:
+        frames = range(0, len(simulator.poses), 5)
         assert len(np.unique(simulator.poses[:, :2, 3] // 5, axis=0)) >= 3
-        assert min(simulator.view(frame).depth.min() for frame in range(0, 1749, 10)) > 0.2
-        assert revisits(simulator)
+        assert min(simulator.view(frame).depth.min() for frame in frames) > 0.2
+        revisits = Exam(simulator).revisits
+    assert len(revisits) >= least
+    assert min(again - first for first, again in revisits) >= 5 * 30 / 4
+
+
+@pytest.mark.parametrize("path", ["round-trip-360", "walk-and-return"])
+def test_the_figure_shows_another_place_between_the_two_visits(path):
+    with Simulator(settings(path=path, every=8, width=48, height=32)) as simulator:
+        first, between, again = RevisitFigure(Exam(simulator)).frames.values()
+        assert first < between < again
+        assert psnr(simulator.view(first).image, simulator.view(again).image) > 50
+        for other in (0, first):
+            assert psnr(simulator.view(between).image, simulator.view(other).image) < 16
+
+
+def test_every_nth_frame_is_the_same_frame_of_the_same_building():
+    with Simulator(settings(every=4)) as sparse, Simulator(settings()) as dense:
+        np.testing.assert_array_equal(sparse.stamps, dense.stamps[::4])
+        np.testing.assert_array_equal(sparse.view(50).image, dense.view(200).image)
+    with pytest.raises(InputError, match="every should divide the path's 1216 steps"):
+        Simulator(settings(every=3))
 
 
 @pytest.mark.parametrize(("extent", "up_axis"), [(1, "z"), (1, "y"), (60, "z")])
@@ -78,7 +105,8 @@ def test_image_depth_intrinsics_and_pose_agree(tmp_path, extent, up_axis):
     file = write_path(tmp_path / "path.txt", poses, 30)
     with Simulator(settings(path=file, up_axis=up_axis)) as simulator:
         first, last = (simulator.view(frame) for frame in (0, 4))
-    surface = Surface(simulator.poses[4], simulator.camera, last.depth)
-    image, seen = surface.painted_from(Source(simulator.poses[0], simulator.camera, *first))
-    assert 0.4 < seen.mean() < 0.95
+    poses = simulator.poses[[0, 4]]
+    alignment = Alignment.between(*poses, simulator.camera, first.depth, last.depth)
+    image, seen = alignment.apply(first.image), alignment.mask
+    assert 0.4 < seen.mean() < 0.98
     assert psnr(image, last.image, seen) > psnr(first.image, last.image) + 8
