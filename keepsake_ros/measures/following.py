@@ -16,6 +16,7 @@ from keepsake_ros.geometry.intrinsics import Intrinsics, intrinsics_rows
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.messages import Pixels
 from keepsake_ros.measures.revisits import INDOOR_DEPTH, cameras_at, pixels_of
+from keepsake_ros.pictures.sheets import evenly
 
 # A video gets no score outside these limits.
 LEAST_DETAIL = 0.5
@@ -67,7 +68,7 @@ class FollowingCheck:
         size = np.array([[camera.width, camera.height]])
         small = np.maximum(np.round(size * min(_SIDE / size.max(), 1)), 1)
         self._camera = Intrinsics.from_row(intrinsics_rows(np.array(camera), 1, small, None)[0])
-        self._samples = set(np.linspace(0, len(poses) - 1, _SAMPLES).round().astype(int).tolist())
+        self._samples = set(evenly(range(len(poses)), _SAMPLES))
         # The earlier frames of the steps that have begun, by the frame that ends them.
         self._steps: dict[int, list[tuple[int, Pixels]]] = {}
         self._followed: list[bool] = []

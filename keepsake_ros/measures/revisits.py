@@ -15,6 +15,7 @@ from keepsake_ros.geometry.intrinsics import Intrinsics
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.geometry.projection import Cameras
 from keepsake_ros.intake.messages import SECOND, Pixels
+from keepsake_ros.pictures.sheets import evenly
 
 # The distance to what the camera sees, in metres, for a caller who does not know it.
 INDOOR_DEPTH = 3.0
@@ -60,7 +61,7 @@ def find_revisits(
     most_shift = scene_depth * (_MOST_SHIFT_WITH_DEPTH if has_depth else _MOST_SHIFT_WITHOUT_DEPTH)
     positions, directions = poses[:, :3, 3], poses[:, :3, 2]
     pairs = []
-    for again in _spread(len(poses), _MOST_FRAMES_SEARCHED):
+    for again in evenly(range(len(poses)), _MOST_FRAMES_SEARCHED):
         # Both are 1 at their limit.
         shifts = np.linalg.norm(positions[:again] - positions[again], axis=1) / most_shift
         cosines = (directions[:again] @ directions[again]).clip(-1, 1)
@@ -73,7 +74,7 @@ def find_revisits(
         first = int(first_visit[np.argmin(shifts[first_visit] + turns[first_visit])])
         if has_left and stamps_ns[again] - stamps_ns[first] >= LEAST_SECONDS_APART * SECOND:
             pairs.append(Revisit(first, again))
-    return [pairs[index] for index in _spread(len(pairs), most)]
+    return evenly(pairs, most)
 
 
 class Alignment(NamedTuple):
@@ -139,7 +140,3 @@ def pixels_of(cameras: Cameras, points: torch.Tensor, camera: Intrinsics) -> NDA
 
 def _are_same(poses: Floats, others: Floats) -> bool:
     return np.allclose(poses, others, rtol=0, atol=_POSE_ROUNDING)
-
-
-def _spread(count: int, most: int) -> list[int]:
-    return [round(index) for index in np.linspace(0, count - 1, min(count, most))]

@@ -1,6 +1,5 @@
 """What every policy is scored on: one simulated run's revisits and true frames."""
 
-from collections.abc import Sequence
 from functools import cache, lru_cache
 
 import numpy as np
@@ -11,6 +10,7 @@ from keepsake_ros.intake.messages import Pixels
 from keepsake_ros.measures.lpips import Lpips
 from keepsake_ros.measures.quality import psnr, ssim
 from keepsake_ros.measures.revisits import Alignment, Revisit, find_revisits, retraced
+from keepsake_ros.measures.sampling import middles
 from keepsake_ros.pictures.sheets import evenly
 from keepsake_ros.simulation.settings import SAMPLES
 from keepsake_ros.simulation.simulator import Simulator
@@ -51,10 +51,10 @@ class Exam:
         self.revisits = self._find_revisits()
 
         generated, returning = frames[1:], [pair.again for pair in self.retraced]
-        self.judged = _spread(generated, samples)
+        self.judged = middles(generated, samples)
         groups = {"truth": generated, "round_trip": returning}
-        self._with_ssim = {name: _spread(each, _MOST_SSIM_FRAMES) for name, each in groups.items()}
-        self._with_lpips = {name: _spread(each, samples) for name, each in groups.items()}
+        self._with_ssim = {name: middles(each, _MOST_SSIM_FRAMES) for name, each in groups.items()}
+        self._with_lpips = {name: middles(each, samples) for name, each in groups.items()}
 
     def compare(self, group: str, frame: int, first: Pixels, second: Pixels) -> dict[str, float]:
         """The scores of the group `truth` or `round_trip` that are taken at this frame."""
@@ -91,11 +91,3 @@ class Exam:
             simulator.view(pair.first).depth,
             simulator.view(pair.again).depth,
         )
-
-
-def _spread(frames: Sequence[int], most: int) -> set[int]:
-    """The middles of equal stretches, since a path's two ends are its easiest frames."""
-    if most >= len(frames):
-        return set(frames)
-    ends_and_middles = evenly(frames, 2 * most + 1)
-    return set(ends_and_middles[1::2])
