@@ -1,6 +1,8 @@
 """The smallest generator: it repeats the best keyframe.
 
-./run keepsake simulate --generator examples.copier:Copier
+    ./run keepsake simulate --generator examples.copier:Copier
+
+Its video does not follow the camera, so `simulate` says why it gets no score.
 """
 
 import numpy as np
@@ -8,11 +10,11 @@ import numpy as np
 
 class Copier:
     def generate(self, prompt):
-        hits, camera = prompt.hits, prompt.targets.intrinsics
-        unseen = prompt.previous
-        if unseen is None:
-            unseen = np.full((camera.height, camera.width, 3), 128, np.uint8)
+        camera = prompt.targets.intrinsics
+        fallback = prompt.previous
+        if fallback is None:
+            fallback = np.full((camera.height, camera.width, 3), 128, np.uint8)
         return [
-            hits.keyframe(target).image if found else unseen
-            for target, found in enumerate(hits.found[:, 0])
+            prompt.hits.keyframe(target).image if found else fallback
+            for target, found in enumerate(prompt.hits.found[:, 0])
         ]
