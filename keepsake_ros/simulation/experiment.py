@@ -51,7 +51,9 @@ class Experiment:
         self._lpips = Lpips(device) if lpips else None
         self._judge = None
         if judge != "none":
-            self._judge = Encoder(MemorySettings(encoder=judge, pooling="class"), device)
+            # Rounding would add to every distance that the judge gives.
+            exact = MemorySettings(encoder=judge, pooling="class", precision="float32")
+            self._judge = Encoder(exact, device)
 
     def run(self, world: SimulatorSettings, out: Path, stale: Iterable[Path]) -> dict[str, Any]:
         """Writes its films in `out`. The `stale` files go once the input has proved usable."""

@@ -1,5 +1,6 @@
 import json
 import subprocess
+from contextlib import suppress
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
@@ -9,11 +10,14 @@ from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 from support import KEEPSAKE, camera, random_images
 
-from keepsake_ros.intake.messages import nanoseconds
+from keepsake_ros.errors import TransformError
+from keepsake_ros.intake.messages import Transform, nanoseconds
 from keepsake_ros.msg import FrameChunk, Keyframe
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.client import MemoryClient
 from keepsake_ros.ros.convert import pose_message, poses_from
+from keepsake_ros.ros.player import Player
+from keepsake_ros.rotations import placement_of
 from keepsake_ros.simulation.paths import camera_path
 from keepsake_ros.simulation.settings import SimulatorSettings
 
@@ -100,3 +104,54 @@ def test_a_users_class_imagines_a_planners_path_in_a_branch(graph, tmp_path):
     assert [len(chunk.frames) for chunk in chunks] == [3, 2]
     assert set(chunks[1].frames[1].image.data) == {77}
     graph.readings(frames_considered=6, branches=0, keyframes=1)
+
+
+LATENT = """
+import numpy as np
+
+from keepsake_ros import Conventions
+from keepsake_ros.generation.protocol import Generated
+
+class Latent:
+    conventions = Conventions(channels_first=True, image_range=(-1, 1))
+
+    def generate(self, prompt):
+        # Each latent says what was recent, and what the context set had.
+        ids = [keyframe.id for keyframe in prompt.recent] + list(prompt.hits.keyframes)
+        return Generated(prompt.render().images, {"latent": np.array([ids])})
+"""
+
+
+def test_a_latent_model_imagines_a_robots_plan_through_its_camera(graph, tmp_path):
+    (tmp_path / "mine.py").write_text(LATENT)
+    chunks = graph.listen(FrameChunk, "generator/frames", qos.EVENTS)
+    graph.start(use_camera=False, recent_frames=1)
+    options = {"frames_per_chunk": 4, "skip_recent": 1, "k": 1, "width": 32, "height": 24}
+    graph.launch("keepsake_generator", generator="mine:Latent", **options)
+    player, mounting = Player(graph.node), camera(x=0.2, z=0.5)
+    player.publish(Transform(0, "map", "base_link", *placement_of(np.eye(4)), static=True))
+    player.publish(
+        Transform(0, "base_link", "camera_optical_frame", *placement_of(mounting), static=True)
+    )
+    base = np.eye(4)
+    base[0, 3] = 3
+    plan = Path(poses=[PoseStamped(pose=pose_message(base))] * 8)
+    plan.header.frame_id = "map"
+
+    with MemoryClient(graph.node) as client:
+        images = random_images(2)
+        client.update([base @ mounting, camera(yaw=180)], images)
+
+        def knows_the_mounting():
+            with suppress(TransformError):
+                return np.allclose(client.camera_poses(plan), base @ mounting)
+
+        graph.wait(knows_the_mounting)
+        graph.publisher(Path, "generator/targets").publish(plan)
+        graph.wait(lambda: len(chunks) == 2 and len(client.ids) == 4)
+        (newest,) = client.recent
+    assert (chunks[0].header.frame_id, chunks[0].block_size) == ("map", 4)
+    poses = poses_from([frame.pose for frame in chunks[0].frames])
+    np.testing.assert_allclose(poses, [base @ mounting] * 4, atol=1e-9)
+    np.testing.assert_allclose(chunks[0].frames[0].image.data, images[0].ravel(), atol=1)
+    assert (len(newest.block), newest.tensors["latent"].tolist()) == (4, [2, 0])
