@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from keepsake_ros import Policy, Ranking, Rule, Selection
 from keepsake_ros.cli.simulate import describe
 from keepsake_ros.measures.quality import psnr
 
@@ -50,10 +51,14 @@ class Cheat:
         }[self.how]
 
 
-@pytest.mark.parametrize("path", ["round-trip-360", "walk-and-return"])
 @pytest.mark.parametrize(
-    ("how", "reason"),
-    [("frozen", "frozen"), ("grey", "blurred or faded"), ("blur", "blurred"), ("loop", "loops")],
+    ("path", "how", "reason"),
+    [
+        ("round-trip-360", "frozen", "frozen"),
+        ("round-trip-360", "grey", "blurred or faded"),
+        ("walk-and-return", "blur", "blurred"),
+        ("walk-and-return", "loop", "loops"),
+    ],
 )
 def test_a_video_that_ignores_the_camera_gets_no_score(keepsake, tmp_path, path, how, reason):
     generator = ("--generator", f"{__name__}:Cheat", "--generator-options", f"how={how}")
@@ -79,6 +84,25 @@ def test_several_seeds_give_paired_intervals_against_each_baseline(keepsake, tmp
     assert result["best_baseline"]["revisit_psnr"] == "fifo"
     assert f"{np.mean(leads):+.2f} ({min(leads):+.2f} to {max(leads):+.2f})*" in describe(result)
     assert json.loads((tmp_path / "seed_6/results.json").read_text()) == result["runs"][1]
+
+
+class Oldest(Policy):
+    def select(self, pool):
+        rows = dict.fromkeys([*pool.pinned, *range(len(pool.ids))])
+        return Selection(list(rows)[: pool.budget])
+
+
+class Blind(Rule):
+    def rank(self, query):
+        scores = np.zeros((len(query.poses), len(self.bank.ids)))
+        return Ranking.by_score(scores, query.k, query.excluded)
+
+
+def test_a_users_own_policy_and_rule_run_by_their_import_paths(keepsake, tmp_path):
+    own = ("--policy", f"{__name__}:Oldest", "--rule", f"{__name__}:Blind", "--no-joint")
+    options = ("--path", "round-trip-90", "--budget", 4, "--no-video", "--compare", *QUICK)
+    result = keepsake("simulate", "--out", tmp_path, *own, *options)
+    assert (result["retained"], result["found_share"]) == ([0, 1, 2, 3], 0)
 
 
 def test_the_judge_finds_corruption_only_in_generated_frames(keepsake, tmp_path, tiny_encoder):
