@@ -51,13 +51,15 @@ def hand_over(module: str) -> None:
 
 @functools.cache
 def provide_interfaces() -> None:
-    """Makes `keepsake_ros.msg`, `keepsake_ros.srv` and `tf2_msgs` importable."""
+    """Makes `keepsake_ros.msg`, `keepsake_ros.srv` and `tf2_msgs` importable.
+
+    Raises RosUnavailableError without ROS, or if they cannot be built.
+    """
     if importlib.util.find_spec("rclpy") is None:
         raise RosUnavailableError(
             "this needs ROS 2: source a distribution, or install keepsake_ros with its [ros] extra"
         )
-    candidates = [PACKAGE, *(Path(entry, "keepsake_ros") for entry in sys.path)]
-    generated = next((path for path in candidates if (path / "msg/__init__.py").exists()), None)
+    generated = _installed_interfaces()
     if generated is None or importlib.util.find_spec("tf2_msgs") is None:
         prefix = built_prefix()
         sys.path.append(str(prefix / _PYTHON_DIR))
@@ -68,17 +70,23 @@ def provide_interfaces() -> None:
     keepsake_ros.__path__.insert(0, str(generated))
 
 
+def _installed_interfaces() -> Path | None:
+    """The package folder with the generated types, if colcon or ./run has put one on the path."""
+    candidates = [PACKAGE, *(Path(entry, "keepsake_ros") for entry in sys.path)]
+    return next((path for path in candidates if (path / "msg/__init__.py").exists()), None)
+
+
 def built_prefix() -> Path:
-    """An install prefix for these sources, this Python and this ROS."""
+    """An install prefix for these sources, this Python and this ROS, built if there is none."""
     source = share_folder()
-    prefix = Path(os.environ.get("KEEPSAKE_BUILD_DIR") or cache_folder()).absolute() / _fingerprint(
-        source
-    )
+    builds = Path(os.environ.get("KEEPSAKE_BUILD_DIR") or cache_folder()).absolute()
+    prefix = builds / _fingerprint(source)
     finished = prefix / "finished"
     if finished.exists():
         return prefix
     prefix.mkdir(parents=True, exist_ok=True)
     with (prefix / "lock").open("w") as lock:
+        # Nodes that are launched together wait here for the first one's build.
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not finished.exists():
             print("keepsake: building the ROS interfaces, once", file=sys.stderr)
@@ -96,6 +104,7 @@ def _uses_wheels() -> bool:
 
 
 def _fingerprint(source: Path) -> str:
+    """It changes whenever a build would."""
     numpy_major = importlib.metadata.version("numpy").split(".")[0]
     platform = (sys.prefix, sys.version, numpy_major, os.environ.get("ROS_DISTRO"))
     digest = hashlib.sha256(repr(platform).encode())
@@ -106,6 +115,7 @@ def _fingerprint(source: Path) -> str:
 
 
 def _prepended(paths: dict[str, list[Path]]) -> dict[str, str]:
+    """Environment variables such as PATH, with these folders before their present values."""
     return {
         name: os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(name)]))
         for name, folders in paths.items()
@@ -113,6 +123,7 @@ def _prepended(paths: dict[str, list[Path]]) -> dict[str, str]:
 
 
 def _wheel_prefix() -> list[Path]:
+    """Nothing sources the wheels, so we name their prefix to CMake and ament ourselves."""
     return [Path(sys.prefix)] if _uses_wheels() else []
 
 

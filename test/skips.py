@@ -4,8 +4,12 @@ import os
 
 import pytest
 
-# The kernel's limit belongs to the machine, and a test must not change it.
-ALLOWED_REASONS = ("net.core.rmem_max is too small",)
+ALLOWED_REASONS = (
+    # The kernel's limit belongs to the machine, and a test must not change it.
+    "net.core.rmem_max is too small",
+    # Only a real ROS distribution has it.
+    "launch_ros is not installed",
+)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -34,9 +34,11 @@ def random_images(count, seed=0, height=24, width=32):
 def write_tum(folder, count=12):
     """A camera that turns 15 degrees and moves 0.2 m every 0.125 s."""
     (folder / "rgb").mkdir(parents=True)
-    images, poses = ["# timestamp filename"], ["# timestamp tx ty tz qx qy qz qw"]
+    images = ["# timestamp filename"]
+    poses = ["# timestamp tx ty tz qx qy qz qw"]
     for index, pixels in enumerate(random_images(count)):
-        stamp, pose = f"{1700000000 + index / 8:.6f}", camera(x=0.2 * index, yaw=15 * index)
+        stamp = f"{1700000000 + index / 8:.6f}"
+        pose = camera(x=0.2 * index, yaw=15 * index)
         Image.fromarray(pixels).save(folder / f"rgb/{index}.png")
         images.append(f"{stamp} rgb/{index}.png")
         poses.append(" ".join([stamp, *(f"{v:.6f}" for v in (*pose[:3, 3], *quaternion_of(pose)))]))
@@ -68,6 +70,7 @@ def feed(memory, seed, count=7, **more):
 
 
 def contents(memory):
+    """Everything about the keyframes, as plain values that can be compared."""
     return [
         (
             (k.id, k.stamp_ns, k.generation, k.intrinsics, k.pose.tolist(), k.id in memory.pinned),
@@ -79,6 +82,6 @@ def contents(memory):
 
 
 def resident_mb(pid):
-    return (
-        int(Path(f"/proc/{pid}/status").read_text().partition("VmRSS:")[2].split()[0]) * 1024 / 1e6
-    )
+    status = Path(f"/proc/{pid}/status").read_text()
+    kibibytes = int(status.partition("VmRSS:")[2].split()[0])
+    return kibibytes * 1024 / 1e6

@@ -36,13 +36,16 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
 
     seconds = room.FRAMES // room.RATE
     print(f"keepsake: starting the node, then touring a room for {seconds} s", file=sys.stderr)
-    scene, targets = room.Room(), room.targets()
+    scene = room.Room()
+    targets = room.targets()
     parameters = settings.values(MemorySettings.fields.keys() & settings.given)
     outcome = run_demo(scene.tour(), targets, parameters)
     Image.fromarray(picture.draw(scene, targets, outcome)).save(out)
     readings = outcome.diagnostics
     drops = {
-        key[len("dropped.") :]: int(n) for key, n in readings.items() if key.startswith("dropped.")
+        name.removeprefix("dropped."): int(count)
+        for name, count in readings.items()
+        if name.startswith("dropped.")
     }
     return {
         "picture": str(out.absolute()),
@@ -52,12 +55,12 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         "frames_received": int(readings["frames_received"]),
         "dropped": {reason: count for reason, count in drops.items() if count},
         "retained": list(outcome.retained),
-        "retrievals": [hit and {"id": hit[0], "score": hit[1]} for hit in outcome.hits],
+        "retrievals": [{"id": hit[0], "score": hit[1]} if hit else None for hit in outcome.hits],
     }
 
 
 def describe(result: dict[str, Any]) -> str:
-    found = sum(map(bool, result["retrievals"]))
+    found = sum(hit is not None for hit in result["retrievals"])
     return (
         f"The node received {result['frames_received']} of {result['frames_sent']} frames and "
         f"retained {len(result['retained'])} ({result['encoder']} on {result['device']}).\n"

@@ -12,10 +12,13 @@ from keepsake_ros.text import printable
 
 _QUIET_LIBRARIES = {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
     "TRANSFORMERS_VERBOSITY": "error",
     "OPENCV_LOG_LEVEL": "ERROR",
     "OPENCV_FFMPEG_LOGLEVEL": "-8",
 }
+# What a shell reports after Ctrl-C.
+_INTERRUPTED_STATUS = 128 + signal.SIGINT
 
 
 def guarded(name: str, work: Callable[[], int]) -> int:
@@ -25,7 +28,7 @@ def guarded(name: str, work: Callable[[], int]) -> int:
     # Python's last search for cycles, among all of torch's objects, only delays the exit.
     atexit.register(gc.freeze)
     # A plain kill then also stops our child processes, and closes files.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return work()
     except (KeepsakeError, OSError) as error:
@@ -33,6 +36,6 @@ def guarded(name: str, work: Callable[[], int]) -> int:
         return 1
     except KeyboardInterrupt:
         print(f"{name}: interrupted", file=sys.stderr)
-        return 130
+        return _INTERRUPTED_STATUS
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(signal.SIGTERM, previous_handler)

@@ -10,6 +10,7 @@ from keepsake_ros.cli import bench, demo, evaluate, inspect, play, replay, setti
 from keepsake_ros.cli.guard import guarded
 from keepsake_ros.schema import nearest_name
 
+# Each module has add_arguments(parser), run(arguments) and describe(result).
 _COMMANDS = {
     "demo": demo,
     "replay": replay,
@@ -20,14 +21,32 @@ _COMMANDS = {
     "bench": bench,
     "settings": settings,
 }
+# How like a real option an unknown one must be, from 0 to 1, for that one to be suggested.
+_LEAST_LIKENESS = 0.6
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        """One line, where argparse would print the whole usage first."""
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Runs a subcommand, and gives the exit status."""
+    arguments = _parsed(argv)
+
+    def run() -> int:
+        module = _COMMANDS[arguments.command]
+        # Standard output is for the result alone, whatever a library prints.
+        with redirect_stdout(sys.stderr):
+            result = module.run(arguments)
+        print(json.dumps(result) if arguments.json else module.describe(result))
+        return 0
+
+    return guarded("keepsake", run)
+
+
+def _parsed(argv: list[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="keepsake", description="A fixed-budget visual memory for robots.")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
@@ -36,16 +55,11 @@ def main(argv: list[str] | None = None) -> int:
         module.add_arguments(command)
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:
-        spelt = unknown[0].partition("=")[0].lstrip("-").replace("-", "_")
-        nearest = nearest_name(spelt, vars(arguments).keys() - {"command"}, cutoff=0.6)
-        hint = f": the nearest is --{nearest.replace('_', '-')}" if nearest else ""
-        parser.error(f"unknown argument {unknown[0]}{hint}")
+        parser.error(f"unknown argument {unknown[0]}{_suggestion(unknown[0], arguments)}")
+    return arguments
 
-    def run() -> int:
-        module = _COMMANDS[arguments.command]
-        with redirect_stdout(sys.stderr):
-            result = module.run(arguments)
-        print(json.dumps(result) if arguments.json else module.describe(result))
-        return 0
 
-    return guarded("keepsake", run)
+def _suggestion(misspelt: str, arguments: argparse.Namespace) -> str:
+    name = misspelt.partition("=")[0].lstrip("-").replace("-", "_")
+    nearest = nearest_name(name, vars(arguments).keys() - {"command"}, cutoff=_LEAST_LIKENESS)
+    return f": the nearest is --{nearest.replace('_', '-')}" if nearest else ""

@@ -17,7 +17,8 @@ def add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
 
 def add_options(group: Any, schema: type[Schema], names: Iterable[str] | None = None) -> None:
     for name in schema.fields if names is None else names:
-        field, flag = schema.fields[name], "--" + name.replace("_", "-")
+        field = schema.fields[name]
+        flag = "--" + name.replace("_", "-")
         text = f"{field.description} Default: {field.default!r}."
         if field.type is bool:
             group.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)

@@ -13,7 +13,10 @@ from keepsake_ros.simulation.settings import SimulatorNodeSettings
 
 # The other two nodes share some names with the memory's, so theirs get a prefix here.
 _SECTIONS: dict[type[Schema], str] = {
-    **dict.fromkeys((MemorySettings, CameraSettings, NodeSettings, ProcessSettings), ""),
+    MemorySettings: "",
+    CameraSettings: "",
+    NodeSettings: "",
+    ProcessSettings: "",
     SimulatorNodeSettings: "simulator.",
     GeneratorNodeSettings: "generator.",
 }
@@ -39,7 +42,8 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def describe(result: dict[str, Any]) -> str:
     """Markdown, which docs/settings.md holds."""
-    lines, section = [], None
+    lines = []
+    section = None
     for name, setting in result.items():
         if setting["section"] != section:
             section = setting["section"]
@@ -48,6 +52,7 @@ def describe(result: dict[str, Any]) -> str:
         allowed = ", ".join(setting["choices"])
         if setting["range"]:
             allowed = "{:g} to {:g}".format(*setting["range"])
-        own_name, default = name.rpartition(".")[2], json.dumps(setting["default"])
+        own_name = name.rpartition(".")[2]
+        default = json.dumps(setting["default"])
         lines.append(f"| `{own_name}` | `{default}` | {allowed} | {setting['description']} |")
     return "\n".join(lines[1:])

@@ -33,7 +33,7 @@ DTYPES = (
 
 
 def as_floats(values: ArrayLike, name: str) -> NDArray[np.float64]:
-    """A float64 copy on the host."""
+    """A float64 copy on the host. `name` is what an InputError calls the values."""
     values = _stacked(values, name)
     if isinstance(values, torch.Tensor):
         values = values.detach().cpu().double().numpy()
@@ -44,6 +44,7 @@ def as_floats(values: ArrayLike, name: str) -> NDArray[np.float64]:
 
 
 def as_integers(values: Any, name: str) -> NDArray[np.int64]:
+    """An (N,) int64 copy on the host. Floats are refused, since they may have lost digits."""
     try:
         array = np.asarray(values.tolist() if isinstance(values, torch.Tensor) else list(values))
     except (TypeError, ValueError):
@@ -60,6 +61,7 @@ def as_tensor(values: ArrayLike, name: str) -> torch.Tensor:
         return values.detach()
     try:
         array = np.asarray(values)
+        # torch takes neither a foreign byte order nor a reversed view.
         array = np.asarray(array, dtype=array.dtype.newbyteorder("="))
         if min(array.strides, default=0) < 0:
             array = array.copy()
@@ -83,12 +85,15 @@ def _stacked(values: ArrayLike, name: str) -> ArrayLike:
 
 
 def bytes_of(tensor: torch.Tensor) -> NDArray[np.uint8]:
-    """Row-major, on the host."""
+    """The tensor's bytes in row-major order, on the host."""
     return flat_bytes(tensor).numpy(force=True)
 
 
 def tensor_of(name: str, dtype_name: str, shape: Sequence[int], data: Any) -> torch.Tensor:
-    """It shares `data`, which is a writable buffer."""
+    """The inverse of `bytes_of`. The tensor shares `data`, which is a writable buffer.
+
+    Raises InputError if the dtype or the shape is not allowed, or does not match the bytes.
+    """
     if dtype_name not in DTYPES:
         raise InputError(
             f"tensor {name!r} has the dtype {dtype_name!r}, not one of: {' '.join(DTYPES)}"
@@ -97,7 +102,9 @@ def tensor_of(name: str, dtype_name: str, shape: Sequence[int], data: Any) -> to
         raise InputError(
             f"tensor {name!r} has {len(shape)} dimensions, and the limit is {MAX_DIMENSIONS}"
         )
-    dtype, shape = getattr(torch, dtype_name), list(map(operator.index, shape))
+    dtype = getattr(torch, dtype_name)
+    # NumPy's integers could overflow in the product.
+    shape = [operator.index(side) for side in shape]
     needed = math.prod(shape) * dtype.itemsize
     if len(data) != needed:
         raise InputError(

@@ -8,14 +8,6 @@ import torch
 _HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
-def products(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
-    """`first @ second.T`, with the same bits whatever precision a host has set for products."""
-    if first.is_cpu:
-        # Also, torch's library for x86 leaves half of an AMD processor's width unused.
-        return torch.from_numpy(first.numpy() @ second.numpy().T)
-    return (first.double() @ second.double().T).to(first.dtype)
-
-
 def in_place(function: Literal["arccos", "exp"], values: torch.Tensor) -> torch.Tensor:
     """Overwrites the values with the function's, and returns them."""
     # NumPy's are several times quicker with AVX-512, and several times slower without.
