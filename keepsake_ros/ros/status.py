@@ -32,18 +32,20 @@ class QueueFullError(KeepsakeError):
 
 
 class PausedError(KeepsakeError):
-    """It passes, so a client waits."""
+    """A pause ends, so a client waits and tries again."""
 
 
 class QueryOnlyError(KeepsakeError):
-    """It lasts, so a client gives up."""
+    """Query-only mode lasts, so a client gives up."""
 
 
 def require_instance(asked: str, instance: str) -> None:
+    """Raises StaleError if a request names an instance, and it is not this one."""
     if asked not in ("", instance):
         raise StaleError(asked, instance)
 
 
+# The first type that matches an error gives its code and its reason.
 _OUTCOMES: list[tuple[type[BaseException], int, Reason]] = [
     (InputError, Status.INVALID, "bad_chunk"),
     (TransformError, Status.NO_TRANSFORM, "no_pose"),
@@ -59,6 +61,7 @@ _OUTCOMES: list[tuple[type[BaseException], int, Reason]] = [
 
 
 def describe(error: BaseException) -> tuple[Any, Reason]:
+    """The Status for a reply, and the reason under which a refused chunk's frames are counted."""
     if isinstance(error, CancelledError):
         error = InactiveError("the node stopped before this had its turn")
     _, code, reason = next(outcome for outcome in _OUTCOMES if isinstance(error, outcome[0]))
@@ -80,6 +83,7 @@ def answering(handle: Callable[[Any, Any], None]) -> Callable[[Any, Any], Any]:
 
 
 def raise_for(status: Any) -> None:
+    """On the caller's side: turns a Status other than OK back into an error."""
     if status.code == Status.NO_TRANSFORM:
         raise TransformError(status.message, may_arrive=True)
     if status.code != Status.OK:

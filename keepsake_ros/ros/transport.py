@@ -11,10 +11,10 @@ from pathlib import Path
 
 from keepsake_ros.interfaces import share_folder
 
-_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 # Fast DDS 3, from Kilted on, renamed the variable and some tags. The wheels are Jazzy.
 _IS_VERSION_3 = os.environ.get("ROS_DISTRO", "jazzy") not in ("humble", "iron", "jazzy")
-PROFILE_VARIABLE = _VARIABLES[_IS_VERSION_3]
+PROFILE_VARIABLE = PROFILE_VARIABLES[_IS_VERSION_3]
 _HEARTBEAT = "heartbeat_period" if _IS_VERSION_3 else "heartbeatPeriod"
 # A new client can send a request before discovery has found where the reply goes. By default the
 # reply is then dropped after 0.1 s, and one that went astray is repeated only after 3 s or more.
@@ -33,7 +33,7 @@ def our_profile(*, receives_camera: bool) -> Iterator[None]:
     """Enter before the first node is made. A profile of the user's own is left alone."""
     config = share_folder() / "config"
     profile = (config / "fastdds.xml").read_bytes()
-    chosen = [Path(os.environ[name]) for name in _VARIABLES if os.environ.get(name)]
+    chosen = [Path(os.environ[name]) for name in PROFILE_VARIABLES if os.environ.get(name)]
     # Our launch files pass on the first, and our commands the second.
     ours = profile, _with_sure_replies(profile)
     if any(not path.is_file() or path.read_bytes() not in ours for path in chosen) or any(

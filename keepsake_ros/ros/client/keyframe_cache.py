@@ -1,49 +1,39 @@
 """The keyframes that a client holds, so that each image crosses the network once."""
 
-import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from keepsake_ros.bank.keyframe import Keyframe
 
 
+class Held(NamedTuple):
+    instance: str
+    keyframes: dict[int, Keyframe]
+
+
 class KeyframeCache:
-    """Replies and the retained set arrive on different threads, in either order."""
+    """Replies and evictions arrive on different threads, in either order.
+
+    A keyframe whose eviction was missed, or overtook it, stays until the next reply names it.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        # Of the newest set, and of the newest reply.
-        self._version = self._replied = -1
-        self._retained: set[int] = set()
-        # Replaced as a whole, so that a query keeps the keyframes that it said it held.
-        self.held: tuple[str, dict[int, Keyframe]] = "", {}
+        self._keyframes: dict[int, Keyframe] = {}
+        self.instance = ""
 
-    def add(self, instance: str, version: int, keyframes: dict[int, Keyframe]) -> None:
+    def held(self) -> Held:
+        """A copy, so that a query keeps the keyframes that it said it held."""
         with self._lock:
-            held = self._of(instance)
-            if version < self._version:
-                keyframes = {id: each for id, each in keyframes.items() if id in self._retained}
-            self._replied = max(self._replied, version)
-            self.held = instance, held | keyframes
+            return Held(self.instance, self._keyframes.copy())
 
-    def retain(self, instance: str, version: int, ids: Iterable[int]) -> None:
+    def update(self, instance: str, added: Mapping[int, Keyframe], gone: Iterable[int]) -> None:
+        """Another instance voids all that was held."""
         with self._lock:
-            held = self._of(instance)
-            self._version, self._retained = version, set(ids)
-            # A reply that is newer than this set may have brought ids above all of its own.
-            newest = max(self._retained, default=-1) if version < self._replied else math.inf
-            self.held = (
-                instance,
-                {id: each for id, each in held.items() if id in self._retained or id > newest},
-            )
-
-    def drop(self, ids: Iterable[int]) -> None:
-        with self._lock:
-            (instance, held), gone = self.held, set(ids)
-            self.held = instance, {id: each for id, each in held.items() if id not in gone}
-
-    def _of(self, instance: str) -> dict[int, Keyframe]:
-        if instance == self.held[0]:
-            return self.held[1]
-        self._version, self._replied, self._retained = -1, -1, set()
-        return {}
+            if instance != self.instance:
+                self.instance = instance
+                self._keyframes = {}
+            self._keyframes.update(added)
+            for id in gone:
+                self._keyframes.pop(id, None)

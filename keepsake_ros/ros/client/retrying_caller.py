@@ -1,19 +1,24 @@
-"""A client's requests to one memory node, carried across that node's restarts."""
+"""A client's requests to one memory node, carried across restarts and lost replies."""
 
+import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from keepsake_ros.errors import KeepsakeError, UnreachableError
-from keepsake_ros.msg import KeyframeSet, Status
+from keepsake_ros.msg import MemoryEvent, Status
 from keepsake_ros.ros import qos
-from keepsake_ros.ros.service_caller import ServiceCaller
+from keepsake_ros.ros.service_caller import PendingReply, ServiceCaller
 from keepsake_ros.ros.status import raise_for
 from keepsake_ros.srv import (
     AddFrames,
+    CameraPoses,
     DiscardBranch,
     GetKeyframes,
     OpenBranch,
+    Render,
     Retrieve,
     RetrieveByImage,
 )
@@ -25,9 +30,36 @@ _SERVICES = {
     "discard_branch": DiscardBranch,
     "retrieve": Retrieve,
     "retrieve_by_image": RetrieveByImage,
+    "render": Render,
+    "camera_poses": CameraPoses,
     "get_keyframes": GetKeyframes,
 }
-_POLL = 0.1
+# No keyframe has this id, so asking for it is a probe: the reply has only the node's state.
+NO_KEYFRAME = -1
+_WORTH_ANOTHER_TRY = (Status.BUSY, Status.INACTIVE, Status.STALE)
+_POLL_SECONDS = 0.1
+_PROBE_SECONDS = 0.5
+# A node answers probes even while it is busy. This many without an answer mean that we are deaf.
+_PROBES_UNTIL_DEAF = 10
+
+
+class _Contact(NamedTuple):
+    """An unbroken connection to one instance of the memory. Each break makes a new object."""
+
+    instance: str
+
+
+@dataclass
+class _Call:
+    timeout: float
+    started: float
+    # The last that the node gave, to explain a timeout.
+    refusal: str = ""
+    pending: PendingReply | None = None
+
+    @property
+    def reply(self) -> Any:
+        return self.pending and self.pending.within(0)
 
 
 class RetryingCaller:
@@ -37,62 +69,120 @@ class RetryingCaller:
         memory: str,
         timeout: float,
         while_waiting: Callable[[], None],
-        on_set: Callable[[Any], None],
+        on_change: Callable[[Any], None],
     ) -> None:
-        self._timeout, self._while_waiting, self._on_set = timeout, while_waiting, on_set
-        self._instance: str | None = None
+        """`on_change` gets each MemoryEvent of ~/changes, on another thread."""
+        self._log = node.get_logger()
+        self._timeout = timeout
+        self._while_waiting = while_waiting
+        self._contact: _Contact | None = None
+        self._reconnecting = threading.Lock()
         self._services = ServiceCaller(node, memory, _SERVICES)
-        self._services.subscribe(KeyframeSet, "keyframes", qos.LATCHED, self._note_set)
+        self._services.subscribe(MemoryEvent, "changes", qos.EVENTS, on_change)
 
     def call(
         self, name: str, request_for: Callable[[str], Any], timeout: float | None = None
     ) -> Any:
-        """`request_for` takes the node's instance. A request is sent again only if it was lost."""
-        deadline = time.monotonic() + (timeout or self._timeout)
-        refusal = ""
+        """The reply, or its retrieval. Raises the error that its status stands for.
+
+        `request_for` takes the node's instance. A request is sent again if it was refused for now,
+        or if it or its reply may have been lost. So it must be safe to repeat.
+        """
+        call = _Call(timeout or self._timeout, time.monotonic())
         while True:
-            instance = self._connect(deadline, refusal)
-            with self._services.request(name, request_for(instance)) as pending:
-                while not (reply := pending.within(_POLL)):
-                    if self._connect(deadline, refusal) != instance:
-                        break
+            reply = self._try_once(call, name, request_for)
             if reply is None:
                 continue
             reply = getattr(reply, "retrieval", reply)
-            if reply.status.code not in (Status.BUSY, Status.INACTIVE, Status.STALE):
+            if reply.status.code not in _WORTH_ANOTHER_TRY:
                 raise_for(reply.status)
                 return reply
-            self._instance, refusal = None, reply.status.message
-            time.sleep(_POLL)
+            call.refusal = reply.status.message
+            if reply.status.code == Status.STALE:
+                self._contact = None
+            time.sleep(_POLL_SECONDS)
 
     def close(self) -> None:
         self._services.close()
 
-    def _connect(self, deadline: float, refusal: str) -> str:
-        """`refusal` is the last that the node gave, to explain a timeout."""
-        while True:
-            self._while_waiting()
-            if not self._services.is_open:
-                raise KeepsakeError("the client is closed, or ROS has shut down")
-            if time.monotonic() > deadline:
-                node, waited = f"the memory node {self._services.server!r}", f"{self._timeout:g} s"
-                raise UnreachableError(
-                    f"{node} did not take the call in {waited}, and last said: {refusal}"
-                    if refusal
-                    else f"{node} did not answer in {waited}. "
-                    "Is it running, in this namespace and ROS_DOMAIN_ID?"
-                )
-            if instance := self._instance:
-                return instance
-            with self._services.request("get_keyframes", GetKeyframes.Request(ids=[-1])) as pending:
-                reply = pending.within(5 * _POLL)
-            if reply and reply.status.code == Status.OK:
-                self._instance = reply.instance
-            elif reply:
-                refusal = reply.status.message
-                time.sleep(_POLL)
+    def _try_once(self, call: _Call, name: str, request_for: Callable[[str], Any]) -> Any:
+        """The reply, or None if the contact broke first."""
+        call.pending = None
+        self._check(call)
+        while (contact := self._contact) is None:
+            self._check_contact(call)
+        with self._services.request(name, request_for(contact.instance)) as call.pending:
+            probe_at = time.monotonic() + _PROBE_SECONDS
+            while not call.pending.within(_POLL_SECONDS) and self._contact is contact:
+                self._check(call)
+                if time.monotonic() > probe_at:
+                    self._check_contact(call)
+                    probe_at = time.monotonic() + _PROBE_SECONDS
+            return call.reply
 
-    def _note_set(self, message: Any) -> None:
-        if message.instance != self._instance:
-            self._instance = None
-        self._on_set(message)
+    def _check_contact(self, call: _Call) -> None:
+        """Waits until the node answers a probe or the call, and notes its instance."""
+        most_probes = _PROBES_UNTIL_DEAF
+        while True:
+            reconnections = self._services.reconnections
+            answer = self._probe(call, most_probes)
+            if answer or call.reply:
+                break
+            self._reconnect(reconnections)
+            # The node may be only very slow.
+            most_probes *= 2
+        if answer is None:
+            return
+        if answer.status.code != Status.OK:
+            call.refusal = answer.status.message
+            time.sleep(_POLL_SECONDS)
+        elif self._contact != _Contact(answer.instance):
+            self._contact = _Contact(answer.instance)
+
+    def _probe(self, call: _Call, most_probes: int) -> Any:
+        """The first answer to any probe, or None. It waits for a node that is absent."""
+        with ExitStack() as open_requests:
+            probes: list[PendingReply] = []
+            while len(probes) < most_probes and not call.reply:
+                self._check(call)
+                if not self._services.is_ready("get_keyframes"):
+                    self._contact = None
+                    time.sleep(_POLL_SECONDS)
+                    continue
+                sent = self._services.request(
+                    "get_keyframes", GetKeyframes.Request(ids=[NO_KEYFRAME])
+                )
+                probes.append(open_requests.enter_context(sent))
+                probes[-1].within(_PROBE_SECONDS)
+                for probe in reversed(probes):
+                    if answer := probe.within(0):
+                        return answer
+        return None
+
+    def _reconnect(self, reconnections_seen: int) -> None:
+        with self._reconnecting:
+            # Another thread's call may have done so meanwhile.
+            if self._services.reconnections == reconnections_seen:
+                self._log.warning(
+                    f"the memory node {self._services.server!r} is in the graph, but nothing "
+                    "is heard from it: connecting anew"
+                )
+                self._services.reconnect()
+                self._contact = None
+
+    def _check(self, call: _Call) -> None:
+        """Raises if the call should wait no longer."""
+        self._while_waiting()
+        if not self._services.is_open:
+            raise KeepsakeError("the client is closed, or ROS has shut down")
+        if time.monotonic() - call.started <= call.timeout:
+            return
+        node = f"the memory node {self._services.server!r}"
+        if call.refusal:
+            raise UnreachableError(
+                f"{node} did not take the call in {call.timeout:g} s, and last said: {call.refusal}"
+            )
+        raise UnreachableError(
+            f"{node} did not answer in {call.timeout:g} s. "
+            "Is it running, in this namespace and ROS_DOMAIN_ID?"
+        )

@@ -1,5 +1,7 @@
 """Chunks of frames that carry their own poses, by topic or by an acknowledged service."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -27,6 +29,9 @@ from keepsake_ros.ros.resources import RosResources
 from keepsake_ros.ros.status import describe, require_instance
 from keepsake_ros.srv import AddFrames
 
+_MOST_RECEIPTS = 4096
+_MOST_SECONDS_ON_THE_WAY = 5.0
+
 
 class GeneratorInput:
     def __init__(
@@ -41,20 +46,21 @@ class GeneratorInput:
         has_camera: Callable[[], bool],
     ) -> None:
         """`accept` takes a request's header, and gives its transform to the world or raises."""
-        self._branches, self._updates, self._frame_counts, self._accept = (
-            branches,
-            updates,
-            frame_counts,
-            accept,
-        )
-        self._memory = branches.memory_for("")
-        self._state, self._has_camera = state, has_camera
         self._deferred = deferred
+        self._branches = branches
+        self._updates = updates
+        self._frame_counts = frame_counts
+        self._state = state
+        self._accept = accept
+        self._has_camera = has_camera
+        self._receipts = Receipts()
         resources.subscribe(FrameChunk, "~/frames", qos.REQUESTS, self._submit)
         deferred.serve(AddFrames, "~/add_frames", self._add_frames)
 
     def _submit(self, chunk: Any, instance: str = "") -> tuple[Memory, Future[Change]]:
-        count, memory = len(chunk.frames), self._memory
+        """The memory or branch that the chunk is for, and its update. It never raises."""
+        count = len(chunk.frames)
+        memory = self._branches.memory
         self._frame_counts.received += count
         try:
             require_instance(instance, memory.instance)
@@ -65,35 +71,85 @@ class GeneratorInput:
             if not chunk.branch:
                 self._state.require_taking_frames()
             if self._has_camera():
-                _require_the_cameras_kind(self._memory, chunk.frames[0])
+                _require_the_cameras_kind(self._branches.memory, chunk.frames[0])
         except KeepsakeError as error:
             return memory, self._updates.refuse(count, error)
         update = partial(_remember, memory, chunk, to_world)
-        return memory, self._updates.submit(
-            count, sum(map(_bytes_in, chunk.frames)), update, publish=not chunk.branch
-        )
+        nbytes = sum(map(_bytes_in, chunk.frames))
+        return memory, self._updates.submit(count, nbytes, update, publish=not chunk.branch)
 
     async def _add_frames(self, request: Any, reply: Any) -> Any:
+        try:
+            earlier = self._receipts.find(request.request_id, request.seconds_since_first_try)
+        except KeepsakeError as error:
+            reply.status, _ = describe(error)
+            return reply
+        if earlier:
+            return await self._deferred.result(earlier)
+        receipt = self._receipts.open(request.request_id)
         memory, update = self._submit(request.chunk, request.instance)
-        reply.instance, reply.version = memory.instance, memory.bank.version
+        reply.instance = memory.instance
+        reply.version = memory.bank.version
         try:
             change = await self._deferred.result(update)
         except Exception as error:
             reply.status, _ = describe(error)
-            return reply
-        reply.version, reply.ids = change.version, change.ids
-        reply.retained, reply.evicted = change.admitted, change.evicted
+            # Nothing was added, so the chunk may be sent again.
+            self._receipts.discard(request.request_id)
+        else:
+            reply.version = change.version
+            reply.ids = change.ids
+            reply.retained = change.admitted
+            reply.evicted = change.evicted
+        receipt.set_result(reply)
         return reply
 
 
+class Receipts:
+    """The replies to the latest chunks, so that a chunk which is sent again is not added again."""
+
+    def __init__(self, most: int = _MOST_RECEIPTS) -> None:
+        self._most = most
+        # The time at which each request came, and its reply. Oldest first.
+        self._by_id: dict[str, tuple[float, Future[Any]]] = {}
+        self._forgotten_until = -math.inf
+
+    def find(self, request_id: str, seconds_since_first_try: float) -> Future[Any] | None:
+        """The reply to an earlier try, or None if none was taken. Raises if it cannot tell."""
+        if request_id in self._by_id:
+            return self._by_id[request_id][1]
+        first_try = time.monotonic() - seconds_since_first_try - _MOST_SECONDS_ON_THE_WAY
+        if seconds_since_first_try and first_try <= self._forgotten_until:
+            raise KeepsakeError(
+                f"this chunk was first sent {seconds_since_first_try:.0f} s ago, and the node "
+                f"recalls only the last {self._most}. It may have been added then, so it is not "
+                "added now"
+            )
+        return None
+
+    def open(self, request_id: str) -> Future[Any]:
+        """A place for the reply. A request without an id is not recalled."""
+        reply: Future[Any] = Future()
+        if request_id:
+            self._by_id[request_id] = time.monotonic(), reply
+        if len(self._by_id) > self._most:
+            self._forgotten_until, _ = self._by_id.pop(next(iter(self._by_id)))
+        return reply
+
+    def discard(self, request_id: str) -> None:
+        self._by_id.pop(request_id, None)
+
+
 def _bytes_in(frame: Any) -> int:
-    return len(frame.image.data) + 4 * len(frame.features) + sum(len(t.data) for t in frame.tensors)
+    features = len(frame.features) * frame.features.itemsize
+    return len(frame.image.data) + features + sum(len(tensor.data) for tensor in frame.tensors)
 
 
 def _require_the_cameras_kind(memory: Memory, frame: Any) -> None:
     """The first chunk decides a memory's kind of features, and must not shut the camera out."""
     needed = memory.encoder.length if memory.encoder else 0
-    if (len(frame.features) or (needed if frame.image.width else 0)) != needed:
+    from_image = needed if frame.image.width else 0
+    if (len(frame.features) or from_image) != needed:
         kind = f"images, or features of length {needed}" if needed else "no features"
         raise InputError(f"this memory also takes a camera, so a chunk must have {kind}")
 
@@ -118,6 +174,7 @@ def _remember(memory: Memory, chunk: Any, to_world: Floats | None) -> Change:
         origin=[ORIGINS[frame.origin] for frame in frames],
         generations=[frame.generation for frame in frames],
         tensors=_tensors(frames),
+        block_size=chunk.block_size or 1,
     )
 
 

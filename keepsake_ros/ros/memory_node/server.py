@@ -17,7 +17,7 @@ from keepsake_ros.ros.memory_node.diagnostics import Diagnostics
 from keepsake_ros.ros.memory_node.generator_input import GeneratorInput
 from keepsake_ros.ros.memory_node.outputs import Outputs
 from keepsake_ros.ros.memory_node.persistence import Persistence
-from keepsake_ros.ros.memory_node.queries import Queries
+from keepsake_ros.ros.memory_node.queries import Mountings, Queries
 from keepsake_ros.ros.memory_node.state import NodeState
 from keepsake_ros.ros.memory_node.updates import Updates
 from keepsake_ros.ros.memory_node.visuals import Visuals
@@ -87,6 +87,10 @@ class MemoryServer:
             outputs.header,
             self._accept,
             self._frame_counts.report,
+            Mountings(
+                self._cameras.poses, self._cameras.intakes, resources.node.resolve_topic_name
+            ),
+            self._visuals.note_answer,
         )
 
     @property
