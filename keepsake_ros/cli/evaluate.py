@@ -16,7 +16,7 @@ from keepsake_ros.evaluation.report.tables import as_lines, summary_rows
 from keepsake_ros.files import cache_folder
 from keepsake_ros.limits import MAX_K
 from keepsake_ros.settings.combined import ReplaySettings, Settings
-from keepsake_ros.settings.memory import Ablation, MainPolicy
+from keepsake_ros.settings.memory import Ablation, MainPolicy, MemorySettings
 from keepsake_ros.text import printable
 
 if TYPE_CHECKING:
@@ -36,6 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_swept(parser, "rule", "rules", own)
     add("--ablations", action="store_true", help="Add keepsake with each of its parts off.")
     add("--judge", default=JUDGE, help=f"The judge's encoder, or none for poses. Default: {JUDGE}.")
+    add(
+        "--judge-precision",
+        choices=MemorySettings.fields["precision"].choices,
+        # The encoder's own default is faster, but its rounding adds to every distance.
+        default="float32",
+        help="The judge's arithmetic. Default: %(default)s.",
+    )
     add("--judge-offered-only", action="store_true", help="Faster: skip what the gate skips.")
     add("--features", type=Path, metavar="NPY", help="The policies' features, a row per frame.")
     add("--judge-features", type=Path, metavar="NPY", help="The judge's features, likewise.")
@@ -77,9 +84,16 @@ def _add_swept(parser: argparse.ArgumentParser, name: str, plural: str, text: st
 def run(arguments: argparse.Namespace) -> dict[str, Any]:
     if bool(arguments.sources) == bool(arguments.rollout):
         raise InputError("give either a SOURCE, or --rollout VIDEO POSES [TRUE_VIDEO]")
+    settings = settings_from(arguments)
+    judging = MemorySettings(
+        encoder=_model_name(arguments.judge),
+        precision=arguments.judge_precision,
+        pooling="class",
+        device=settings.device,
+    )
     if arguments.rollout:
-        return rollouts.run(arguments)
-    plan = _plan(arguments)
+        return rollouts.run(arguments, settings, judging)
+    plan = _plan(arguments, settings, judging)
     given = [Path(os.path.normpath(source.absolute())) for source in arguments.sources]
     paths = list(dict.fromkeys(given))
     if len(paths) > 1 and (plan.features or plan.judge_features or plan.source.trajectory):
@@ -132,9 +146,8 @@ def describe(result: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _plan(arguments: argparse.Namespace) -> "Plan":
+def _plan(arguments: argparse.Namespace, settings: Settings, judging: MemorySettings) -> "Plan":
     """Its paths are absolute, since a cluster's workers have another working folder."""
-    settings = settings_from(arguments)
     policies, budgets, rules = (_swept(arguments, settings, name) for name in _SWEPT)
     if not 0 <= arguments.revisit_gap < float("inf"):
         raise InputError(f"--revisit-gap should be 0 or more seconds, not {arguments.revisit_gap}")
@@ -150,7 +163,7 @@ def _plan(arguments: argparse.Namespace) -> "Plan":
         policies=policies,
         budgets=sorted(budgets),
         rules=rules,
-        judge=_model_name(arguments.judge),
+        judge=judging,
         judge_all=not arguments.judge_offered_only,
         features=arguments.features and arguments.features.absolute(),
         judge_features=arguments.judge_features and arguments.judge_features.absolute(),
@@ -181,7 +194,7 @@ def _what_is_seen(plan: "Plan", paths: list[Path]) -> tuple[str, str]:
     from keepsake_ros.sources import open_recording
 
     with_images = [open_recording(path, plan.source).has_images for path in paths]
-    if any(with_images) and not all(with_images) and plan.judge != "none":
+    if any(with_images) and not all(with_images) and plan.judge.encoder != "none":
         raise InputError(
             "some recordings have no images: evaluate them apart, or pass --judge none"
         )
@@ -191,7 +204,7 @@ def _what_is_seen(plan: "Plan", paths: list[Path]) -> tuple[str, str]:
             return printable(str(file))
         return encoder if all(with_images) and encoder != "none" else POSES_ALONE
 
-    return seen(plan.features, plan.settings.encoder), seen(plan.judge_features, plan.judge)
+    return seen(plan.features, plan.settings.encoder), seen(plan.judge_features, plan.judge.encoder)
 
 
 def _sweeps(paths: list[Path], plan: "Plan", ray_address: str | None) -> list[dict[str, Any]]:

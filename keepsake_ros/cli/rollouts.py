@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from keepsake_ros.cli.options import settings_from
 from keepsake_ros.cli.sources import print_notes, source_options
 from keepsake_ros.errors import InputError
 from keepsake_ros.evaluation.report.files import short_names, write_results
@@ -37,8 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> dict[str, Any]:
-    settings = settings_from(arguments)
+def run(
+    arguments: argparse.Namespace, settings: Settings, judging: MemorySettings
+) -> dict[str, Any]:
     if arguments.samples < 1:
         raise InputError(f"--samples should be at least 1, not {arguments.samples}")
     rollouts = _opened(arguments, settings)
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
     from keepsake_ros.measures.revisits import INDOOR_DEPTH
 
     has_truth = any(rollout.has_truth for rollout in rollouts.values())
-    networks = _networks(arguments, settings, has_truth)
+    networks = _networks(arguments, settings, judging if has_truth else None)
     arguments.out.mkdir(parents=True, exist_ok=True)
     rows, examples = [], {}
     for name, rollout in rollouts.items():
@@ -86,7 +86,9 @@ def _opened(arguments: argparse.Namespace, settings: Settings) -> dict[str, "Rol
     return dict(zip(short_names(videos), rollouts, strict=True))
 
 
-def _networks(arguments: argparse.Namespace, settings: Settings, has_truth: bool) -> "Networks":
+def _networks(
+    arguments: argparse.Namespace, settings: Settings, judging: MemorySettings | None
+) -> "Networks":
     import torch
 
     from keepsake_ros.compute.device import choose_device, usable_cores
@@ -96,7 +98,5 @@ def _networks(arguments: argparse.Namespace, settings: Settings, has_truth: bool
 
     torch.set_num_threads(settings.threads or usable_cores())
     device = choose_device(settings.device)
-    judge = None
-    if has_truth and arguments.judge != "none":
-        judge = Encoder(MemorySettings(encoder=arguments.judge, pooling="class"), device)
+    judge = Encoder(judging, device) if judging and judging.encoder != "none" else None
     return Networks(judge, Lpips(device) if arguments.lpips else None, arguments.samples)

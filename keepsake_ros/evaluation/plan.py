@@ -6,6 +6,7 @@ from pathlib import Path
 from keepsake_ros.policies import Policy, make_policy
 from keepsake_ros.retrieval.rule import Rule
 from keepsake_ros.settings.combined import Settings
+from keepsake_ros.settings.memory import MemorySettings
 from keepsake_ros.settings.own_code import is_import_path, load_class
 from keepsake_ros.sources import SourceOptions
 
@@ -18,8 +19,8 @@ class Plan:
     policies: list[str]
     budgets: list[int]
     rules: list[str]
-    # A DINOv2 model, or "none" to judge by pose.
-    judge: str
+    # The judge's encoder settings. With the encoder "none", it judges by pose.
+    judge: MemorySettings
     # Also judge the frames that the gate skips.
     judge_all: bool
     # Features from files, in place of the encoder's and the judge's.

@@ -66,9 +66,8 @@ class _Sweep:
     def __init__(self, path: Path, plan: Plan) -> None:
         self._plan = plan
         recording = open_recording(path, plan.source)
-        judging = MemorySettings(encoder=plan.judge, device=plan.settings.device)
         self._for_policies = self._features(recording, plan.features, plan.settings)
-        self._for_judge = self._features(recording, plan.judge_features, judging)
+        self._for_judge = self._features(recording, plan.judge_features, plan.judge)
         self._loaded: dict[bool, torch.Tensor] = {}
         try:
             self.track = self._track(recording)
