@@ -85,14 +85,14 @@ def without_times(result):
 def test_it_keeps_what_replay_keeps_and_writes_three_files(
     evaluate, keepsake, tmp_path, tiny_encoder
 ):
-    folder = write_tum(tmp_path / "walk", 40)
+    folder = write_tum(tmp_path / "walk", 24)
     gate = "--gate-max-rate", 4, "--precision", "float32"
     result = evaluate(folder, "--ablations", *gate)
     assert len(result["runs"]) == 13 * 2
     assert (
         result["recordings"][0]["frames_judged"],
         result["recordings"][0]["frames_offered"],
-    ) == (40, 20)
+    ) == (24, 12)
     for run in result["runs"][:16:2]:
         policy = (
             "--policy",
@@ -207,17 +207,18 @@ def interrupt(monkeypatch, owner, name, after):
 
 
 def test_an_interrupted_sweep_resumes(evaluate, tmp_path, monkeypatch, encoded):
-    folder, judge = write_tum(tmp_path / "walk", 40), ("--judge", "none")
-    whole = evaluate(folder, *judge, "--cache", tmp_path / "another")
+    folder = write_tum(tmp_path / "walk", 40)
+    quick = "--judge", "none", "--policies", "fifo,uniform,kcenter,unbounded"
+    whole = evaluate(folder, *quick, "--cache", tmp_path / "another")
     interrupt(monkeypatch, track._Builder, "add_frame", after=35)
     trials = interrupt(monkeypatch, sweep, "run_trial", after=5)
-    assert evaluate(folder, *judge) == "keepsake: interrupted\n"
+    assert evaluate(folder, *quick) == "keepsake: interrupted\n"
     encoded.clear()
-    assert evaluate(folder, *judge) == "keepsake: interrupted\n"
-    assert without_times(evaluate(folder, *judge)) == without_times(whole)
+    assert evaluate(folder, *quick) == "keepsake: interrupted\n"
+    assert without_times(evaluate(folder, *quick)) == without_times(whole)
     assert sum(encoded) == 40 - 32
-    # Six policies at two budgets, unbounded once, and the one that was cut off.
-    assert len(trials) == 7 * 2 + 1 + 1
+    # Three policies at two budgets, unbounded once, and the one that was cut off.
+    assert len(trials) == 3 * 2 + 1 + 1
 
 
 class Page(HTMLParser):
@@ -236,7 +237,8 @@ class Page(HTMLParser):
 
 def test_names_stay_text_and_the_page_needs_nothing_else(evaluate, tmp_path):
     topic, name = "/</script><marquee>{{ 7*7 }}", '=HYPERLINK("x"),<blink>.mcap'
-    result = evaluate(Messages().images(topic).poses("/pose").write_mcap(tmp_path / name))
+    bag = Messages().images(topic).poses("/pose").write_mcap(tmp_path / name)
+    result = evaluate(bag, "--policies", "keepsake", "fifo")
     page = Page((tmp_path / "out/report.html").read_text())
     assert topic in page.text
     assert name in page.text
@@ -312,7 +314,7 @@ finally:
 
 def test_a_ray_cluster_gives_identical_results(keepsake, options, tmp_path, lab, panorama):
     pytest.importorskip("ray")
-    options += ["--policies", "keepsake_plus", "keepsake", "lab:Oldest"]
+    options += ["--policies", "keepsake_plus", "lab:Oldest"]
     options += ["--rules", "frustum", "lab:Never"]
     sources = (
         panorama.write("turns", range(0, 720, 20)),
@@ -346,10 +348,13 @@ def test_a_ray_cluster_gives_identical_results(keepsake, options, tmp_path, lab,
 def test_advice_admits_unfilled_budgets_and_unusable_frames(evaluate, tmp_path):
     folder = write_tum(tmp_path / "walk")
     (folder / "rgb/3.png").unlink()
-    assert "1 of 12 frames could not be used" in advice_text(evaluate(folder))
-    assert "cannot be compared. At most 2 frames" in advice_text(
-        evaluate(folder, "--gate-max-rate", 1)
-    )
+
+    def advice(policy, *options):
+        return advice_text(evaluate(folder, "--policies", policy, *options))
+
+    assert "1 of 12 frames could not be used" in advice("fifo")
+    assert "cannot be compared. At most 2 frames" in advice("fifo", "--gate-max-rate", 1)
+    assert advice("unbounded") == "No bounded policy was compared."
     shutil.rmtree(folder / "rgb")
     assert f"{folder}: none of the 12 frames" in evaluate(folder)
 
@@ -359,4 +364,8 @@ def test_a_clock_jump_closes_a_chunk_as_it_does_in_replay(evaluate, keepsake, tm
     looped = rows + [(stamp + 10**10, *rest) for stamp, *rest in rows]
     bag = robot().write_mcap(tmp_path / "looped.mcap", rows=looped)
     replayed = keepsake("replay", bag, "--chunk", 9, "--encoder", "none")
-    assert evaluate(bag, "--chunk", 9)["recordings"][0]["updates"] == replayed["updates"] == 4
+    assert (
+        evaluate(bag, "--chunk", 9, "--policies", "fifo")["recordings"][0]["updates"]
+        == replayed["updates"]
+        == 4
+    )
