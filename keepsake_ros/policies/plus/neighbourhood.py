@@ -12,7 +12,7 @@ from keepsake_ros.policies.plus.table import Rows
 WHOLE_BANK = 64
 # Otherwise: this many around the new frames, or one for each if there are more frames...
 NEAR = 40
-# ...and this many around the keyframe that is worth least, so that its slot can move here.
+# ...and this many around the least useful keyframe elsewhere, so that its slot can move.
 FAR = 16
 # Positions alone narrow the search to this many times as many.
 _SHORTLIST = 4
@@ -32,10 +32,15 @@ class Neighbourhood(NamedTuple):
         """`poses` and `worth` have a row for each of the pool's. No worth: nothing need go."""
         if len(kept) <= WHOLE_BANK:
             return cls(kept, kept)
-        parts = [_around(new, kept, max(NEAR, len(new)), poses, metric)] if len(new) else []
-        if worth is not None or not parts:
-            cheapest = kept[[0 if worth is None else int(worth[kept].argmin())]]
-            count = FAR if parts else NEAR + FAR
+        parts = []
+        if len(new):
+            parts.append(_around(new, kept, max(NEAR, len(new)), poses, metric))
+        if worth is not None:
+            elsewhere = worth.copy()
+            for near in parts:
+                elsewhere[near] = np.inf
+            cheapest = kept[[int(elsewhere[kept].argmin())]]
+            count = FAR if len(new) else NEAR + FAR
             parts.append(np.r_[cheapest, _around(cheapest, kept, count, poses, metric)])
         inner = [part[: len(part) // 2] for part in parts]
         return cls(np.unique(np.concatenate(parts)), np.unique(np.concatenate(inner)))
