@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keepsake_ros.geometry.poses import Floats
-from keepsake_ros.policies.plus.costs import Metric
+from keepsake_ros.policies.plus.costs import Metric, squared_distances
 from keepsake_ros.policies.plus.table import Rows
 
 # In a bank up to this size, all of them do.
@@ -14,7 +14,9 @@ WHOLE_BANK = 64
 NEAR = 40
 # ...and this many around the least useful keyframe elsewhere, so that its slot can move.
 FAR = 16
-# Positions alone narrow the search to this many times as many.
+# A view's place lies this many scene depths before the camera.
+_AHEAD = 0.5
+# A quick pass narrows the search to this many times as many.
 _SHORTLIST = 4
 
 
@@ -47,13 +49,17 @@ class Neighbourhood(NamedTuple):
 
 
 def _around(centres: Rows, kept: Rows, count: int, poses: Floats, metric: Metric) -> Rows:
-    """The kept rows whose views are most like the centres', the nearest first."""
-    shortlist = kept
+    """The kept rows that look at places nearest to those that the centres do, nearest first."""
+    origin = poses[centres[0], :3, 3]
+
+    def places(rows: Rows) -> Floats:
+        return poses[rows, :3, 3] - origin + _AHEAD * metric.scene_depth * poses[rows, :3, 2]
+
+    wanted, offered = places(centres), places(kept)
     if len(kept) > _SHORTLIST * count:
-        positions = poses[kept, :3, 3]
-        low, high = poses[centres, :3, 3].min(0), poses[centres, :3, 3].max(0)
-        offsets = positions - positions.clip(low, high)
-        distances = np.einsum("ni,ni->n", offsets, offsets)
-        shortlist = kept[distances.argpartition(_SHORTLIST * count)[: _SHORTLIST * count]]
-    _, motion = metric.travel_and_motion(poses[centres], poses[shortlist])
-    return np.asarray(shortlist[motion.min(0).argsort(kind="stable")[:count]])
+        offsets = offered - offered.clip(wanted.min(0), wanted.max(0))
+        to_their_box = np.einsum("ni,ni->n", offsets, offsets)
+        shortlist = to_their_box.argpartition(_SHORTLIST * count)[: _SHORTLIST * count]
+        kept, offered = kept[shortlist], offered[shortlist]
+    distances = squared_distances(wanted, offered).min(0)
+    return np.asarray(kept[distances.argsort(kind="stable")[:count]])

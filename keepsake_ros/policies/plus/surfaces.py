@@ -71,9 +71,10 @@ class SurfacePoints(Table):
         usable = np.flatnonzero(np.isin(contenders.with_depth, contenders.witnesses))[-1:]
         if not len(self) or not len(usable):
             return self
-        depths = torch.from_numpy(np.nan_to_num(contenders.depths[usable]))
+        depths = torch.from_numpy(contenders.depths[usable])
         # The nearest of each cell's neighbours, or a small error of pose would erase every edge.
-        nearest = -max_pool2d(-depths, 3, stride=1, padding=1)
+        nearest = -max_pool2d(-depths.nan_to_num(torch.inf), 3, stride=1, padding=1)
+        nearest = nearest.nan_to_num(posinf=0)
         in_image = contenders.cameras(contenders.with_depth[usable]).project(self._near(contenders))
         cells, point_depths, inside = cells_of(in_image[0], *depths.shape[1:])
         gone = inside & (nearest.flatten()[cells] > SEEN_THROUGH * point_depths)

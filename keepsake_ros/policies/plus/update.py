@@ -103,10 +103,16 @@ class Update:
         return Neighbourhood.of(self.kept, new, self._pool.host_poses, worth, self.metric)
 
     def _budget_of(self, neighbourhood: Neighbourhood) -> int:
-        outside = len(self.kept) - len(neighbourhood.rows)
-        # When the budget is cut, one place must not bear it all.
-        least = 3 * len(neighbourhood.rows) // 4 if outside else 0
-        return max(self._pool.budget - outside, least)
+        here = len(neighbourhood.rows)
+        outside, cut = len(self.kept) - here, len(self.kept) - self._pool.budget
+        if not outside or cut <= 0:
+            return self._pool.budget - outside
+        # The budget was lowered, and one place must not bear it all. Keyframes that stand in for
+        # each other all look cheap, so only some of the cheap ones go before the next look.
+        worth = self.records.worth
+        dearest_to_go = np.partition(worth[self.kept], cut - 1)[cut - 1]
+        cheap = np.count_nonzero(worth[neighbourhood.rows] <= dearest_to_go)
+        return here - min(max(cheap // 4, 1), cut)
 
     def _note_worth(self, rows: Rows, worth: Floats, inner: Rows) -> None:
         # At the edge it is too high. Too low is harmless, since nothing goes without a new look.

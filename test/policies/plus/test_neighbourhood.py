@@ -9,12 +9,14 @@ from keepsake_ros import Memory
 from keepsake_ros.measures.holes import holes
 from keepsake_ros.policies.plus import neighbourhood, update
 
-ROOMS, FRAMES, BUDGET = 20, 32, 120
+# Neighbouring rooms would share their walls, which have no thickness.
+ROOMS = [20 * row + 2 * column for row in range(4) for column in range(5)]
+FRAMES, BUDGET = 32, 120
 
 
 @pytest.fixture(scope="module")
 def building():
-    return toured(range(ROOMS), FRAMES)
+    return toured(ROOMS, FRAMES)
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +25,7 @@ def mapped(building):
 
 
 def keyframes_per_room(memory):
-    return np.bincount(rooms.room_of(np.array([k.pose for k in memory])), minlength=ROOMS)
+    return np.bincount(rooms.room_of(np.array([k.pose for k in memory])), minlength=100)[ROOMS]
 
 
 def test_slots_flow_from_the_first_rooms_to_the_last(mapped):
