@@ -28,6 +28,14 @@ class Demand(NamedTuple):
     def owners(self) -> Rows:
         return np.union1d(self.views.owners, self.points.owners)
 
+    def oldest_first(self) -> "Demand":
+        """In an order that does not depend on what was shelved when, or on a save in between."""
+        views, points = self
+        return Demand(
+            views.take(np.lexsort((views.owners, views.stamps))),
+            points.take(np.lexsort((points.owners, points.stamps))),
+        )
+
     def owned_by(self, ids: Rows) -> "Demand":
         views, points = self
         return Demand(
@@ -84,12 +92,12 @@ class DemandStore(NamedTuple):
     def turned_to(self, ids: Rows) -> "DemandStore":
         """With the demand of exactly these keyframes active."""
         leaving = np.setdiff1d(self.active.owners, ids, assume_unique=True)
-        entering = [id for id in ids.tolist() if id in self.shelved]
-        if not len(leaving) and not entering:
+        if not len(leaving) and not self.shelved:
             return self
+        entering = [id for id in ids.tolist() if id in self.shelved]
         shelved = self.shelved | self.active.by_owner(leaving)
         parts = [self.active.owned_by(ids), *map(shelved.pop, entering)]
-        return DemandStore(Demand.joined(parts), shelved)
+        return DemandStore(Demand.joined(parts).oldest_first(), shelved)
 
 
 def _split(table: TableT, owners: Rows, ids: Rows) -> list[TableT]:
