@@ -20,7 +20,7 @@ from launch_ros.actions import LifecycleNode, Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from keepsake_ros.interfaces import share_folder
-from keepsake_ros.ros.transport import PROFILE_VARIABLE
+from keepsake_ros.ros.transport import PROFILE_VARIABLE, PROFILE_VARIABLES
 from launch import LaunchDescription
 
 # The launch arguments that are not empty, by name.
@@ -71,8 +71,6 @@ _GENERATOR = (
 )
 # launch_ros would read these as YAML.
 _TEXT = ("path", "up_axis", "generator_options", "world_frame", "snapshot_folder", "map_id")
-# Fast DDS 3 reads both.
-_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 
 
 def describe(*, use_camera: bool) -> Any:
@@ -114,7 +112,7 @@ def _unpushed(namespace: str, pushed: str) -> str:
 def _export_profile(context: Any) -> list[Any]:
     """Our own nodes choose their profile themselves. A profile of the user's is left alone."""
     is_asked = _is_true(context.launch_configurations.get("export_dds_profile", ""))
-    if not is_asked or any(context.environment.get(name) for name in _PROFILE_VARIABLES):
+    if not is_asked or any(context.environment.get(name) for name in PROFILE_VARIABLES):
         return []
     return [SetEnvironmentVariable(PROFILE_VARIABLE, str(_CONFIG / "fastdds.xml"))]
 

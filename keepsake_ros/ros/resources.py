@@ -10,6 +10,8 @@ from keepsake_ros.ros import qos
 
 
 class RosResources(ExitStack):
+    """Closing it destroys what it made, the newest first."""
+
     def __init__(self, node: Any) -> None:
         super().__init__()
         self.node = node
@@ -34,6 +36,5 @@ class RosResources(ExitStack):
     def every(self, seconds: float, callback: Callable[[], object]) -> None:
         """On the steady clock, so that it also runs while simulated time stands still."""
         clock = Clock(clock_type=ClockType.STEADY_TIME)
-        self.callback(
-            self.node.destroy_timer, self.node.create_timer(seconds, callback, clock=clock)
-        )
+        timer = self.node.create_timer(seconds, callback, clock=clock)
+        self.callback(self.node.destroy_timer, timer)

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -42,7 +43,7 @@ class Persistence:
         self._saver = Worker()
         self._automatic_save: Future[None] | None = None
         # The newest backups' names, each with the change that it undoes.
-        self._backups: deque[tuple[Change, str]] = deque(maxlen=MOST_FILES)
+        self._backups: deque[tuple[weakref.ref[Change], str]] = deque(maxlen=MOST_FILES)
 
         self._folder: SnapshotFolder | None = None
         if settings.snapshot_folder:
@@ -71,7 +72,7 @@ class Persistence:
 
     def backup_of(self, change: Change) -> str:
         """The name of the file that holds the memory of before a recent change, if there is one."""
-        return next((name for each, name in self._backups.copy() if each is change), "")
+        return next((name for each, name in self._backups.copy() if each() is change), "")
 
     def save(self, path: Path) -> Future[None]:
         """Saves the memory as it is now, whatever happens to it before the saver has time."""
@@ -120,7 +121,7 @@ class Persistence:
             )
             self.folder.move_on()
         else:
-            self._backups.append((change, name))
+            self._backups.append((weakref.ref(change), name))
             self._log.info(f"{step}: the previous {len(before)} keyframes are in {name}")
 
     def _save_if_changed(self) -> None:
