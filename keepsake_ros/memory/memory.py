@@ -382,6 +382,3 @@ class Memory(MemoryReader):
 
 def _forgotten(id: int) -> str:
     return "it was forgotten"
-
-
-Branch = Memory
