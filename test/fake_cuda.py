@@ -126,6 +126,8 @@ class FakeGpu:
         with (
             mock.patch.multiple(torch.cuda, **replacements),
             mock.patch.object(threading.Thread, "_bootstrap_inner", start_emulated_thread),
+            # torch would refuse our streams before it asks the emulation.
+            mock.patch.object(torch.Tensor, "record_stream", lambda tensor, stream: None),
             Emulation(self),
         ):
             yield self
@@ -170,8 +172,6 @@ class Emulation(TorchFunctionMode):
             return function(*args, **kwargs)
         if name == "pin_memory":
             return args[0].clone()
-        if name == "record_stream":
-            return None
         return self._computed(function, name, args, kwargs)
 
     def _attribute(self, getter, tensor):

@@ -7,6 +7,8 @@ import sys
 import pytest
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 WAYS_TO_SKIP = {
     "test_inside.py": "def test(): pytest.skip('no data')",
     "test_marked.py": "@pytest.mark.skip\ndef test(): pass",

@@ -20,6 +20,7 @@ def bench(*arguments, without=""):
     return json.loads(subprocess.check_output(command, timeout=400))
 
 
+@pytest.mark.slow
 def test_the_memorys_cases_need_few_packages(tiny_encoder):
     result = bench("--encoder", tiny_encoder, without=NOT_NEEDED)
     assert {"keepsake_32+76", "keepsake_1024+76", "frustum_76", "encoder_1"} <= set(result["cases"])
@@ -36,6 +37,7 @@ def test_it_runs_on_a_gpu(fake_gpu, keepsake, tiny_encoder):
     assert result["cases"]["encoder_76"]["note"].startswith("torch.float16, cosine 1.000")
 
 
+@pytest.mark.slow
 def test_only_the_baselines_need_transformers_and_the_message_names_the_extra(tiny_encoder):
     pytest.importorskip("rclpy")
     groups = "encoder", "commands", "ros"

@@ -50,6 +50,7 @@ def test_colcon_builds_a_working_node(graph, source, tmp_path):
     assert_it_remembers(graph)
 
 
+@pytest.mark.slow
 def test_a_wheel_is_pure_python_and_builds_its_interfaces_on_first_use(graph, source, tmp_path):
     pip, target = [sys.executable, "-m", "pip", "--quiet"], tmp_path / "installed"
     subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
