@@ -7,8 +7,9 @@ import pytest
 ALLOWED_REASONS = (
     # The kernel's limit belongs to the machine, and a test must not change it.
     "net.core.rmem_max is too small",
-    # Only a real ROS distribution has it.
+    # Only a real ROS distribution has these.
     "launch_ros is not installed",
+    "bond is not installed",
 )
 
 

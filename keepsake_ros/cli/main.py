@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from keepsake_ros.cli import bench, demo, evaluate, inspect, play, replay, settings, simulate
 from keepsake_ros.cli.guard import guarded
+from keepsake_ros.cli.operate import load, query, save, status
 from keepsake_ros.schema import nearest_name
 
 # Each module has add_arguments(parser), run(arguments) and describe(result).
@@ -18,6 +19,10 @@ _COMMANDS = {
     "simulate": simulate,
     "play": play,
     "inspect": inspect,
+    "status": status,
+    "query": query,
+    "save": save,
+    "load": load,
     "bench": bench,
     "settings": settings,
 }
