@@ -9,7 +9,7 @@ from keepsake_ros import Memory
 from keepsake_ros.bench import reference
 
 # The memory, the encoder and their benchmarks need none of these.
-NOT_NEEDED = "cv2 transforms3d PIL jinja2 rosbags mcap kmedoids zstandard mujoco rclpy pydantic"
+NOT_NEEDED = "av cv2 PIL jinja2 rosbags mcap kmedoids zstandard mujoco rclpy pydantic"
 
 
 def bench(*arguments, without=""):
