@@ -5,6 +5,7 @@ import pytest
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.utilities import get_rmw_implementation_identifier
 
+from keepsake_ros.ros.transport import loss_advice
 from keepsake_ros.srv import GetKeyframes
 
 
@@ -29,3 +30,12 @@ def test_a_reply_waits_for_discovery_to_find_its_client(graph, variables):
         graph.keyframes()
     assert time.monotonic() - asked > 2
     assert graph.keyframes().status.code == 0
+
+
+def test_advice_on_lost_images_fits_the_middleware(monkeypatch):
+    monkeypatch.delenv("RMW_IMPLEMENTATION", raising=False)
+    assert "export_dds_profile:=true" in loss_advice()
+    for name, cure in (("rmw_cyclonedds_cpp", "rmem_default"), ("rmw_zenoh_cpp", "reliable")):
+        monkeypatch.setenv("RMW_IMPLEMENTATION", name)
+        assert cure in loss_advice()
+        assert "Fast DDS" not in loss_advice()
