@@ -21,6 +21,7 @@ TF_STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def burst(messages: int) -> Any:
+    """For a publisher that sends so many at once."""
     return QoSProfile(depth=messages)
 
 

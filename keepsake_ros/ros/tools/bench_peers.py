@@ -35,17 +35,18 @@ def query(held: Any = None) -> Any:
 
 
 def camera(node: Any, width: int, height: int, rate: int, moving: int, links: int) -> None:
+    """It tours a room, or stands still, with so many links in each tf message."""
     scene = room.Room()
-    views = (scene.render(room.tour_pose(n / _PICTURES)) for n in range(_PICTURES if moving else 1))
+    count = _PICTURES if moving else 1
+    views = (scene.render(room.tour_pose(index / _PICTURES)) for index in range(count))
     pictures = [
         image_message(cv2.resize(view, (width, height)).astype("u1"), None, "camera")
         for view in views
     ]
     info = camera_info_message(Intrinsics(width, width, width / 2, height / 2, width, height))
-    images, infos, tree = (
-        node.create_publisher(kind, topic, qos.IMAGES)
-        for kind, topic in ((Image, "image"), (CameraInfo, "camera_info"), (TFMessage, "/tf"))
-    )
+    images = node.create_publisher(Image, "image", qos.IMAGES)
+    infos = node.create_publisher(CameraInfo, "camera_info", qos.IMAGES)
+    tree = node.create_publisher(TFMessage, "/tf", qos.IMAGES)
     others = [
         transform_message(
             Transform(0, "camera", f"link_{n}", (0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 1.0))
@@ -55,6 +56,7 @@ def camera(node: Any, width: int, height: int, rate: int, moving: int, links: in
     started = time.monotonic()
 
     def now() -> tuple[int, float]:
+        """The stamp, and the share of the tour that is done."""
         seconds = time.monotonic() - started
         return round((1 + seconds) * SECOND), moving * seconds / _TOUR_SECONDS % 1
 
@@ -79,6 +81,7 @@ def camera(node: Any, width: int, height: int, rate: int, moving: int, links: in
 
 
 def receiver(node: Any) -> None:
+    """It takes the camera's messages, and does nothing with them."""
     for kind, topic in ((Image, "image"), (CameraInfo, "camera_info"), (TFMessage, "/tf")):
         node.create_subscription(kind, topic, lambda _: None, qos.IMAGES)
 
@@ -89,17 +92,18 @@ def empty_service(node: Any) -> None:
 
     def ask(request: Any) -> Any:
         while True:
-            rclpy.spin_until_future_complete(
-                node, reply := client.call_async(request), timeout_sec=1
-            )
+            reply = client.call_async(request)
+            rclpy.spin_until_future_complete(node, reply, timeout_sec=1)
             if reply.done() and reply.result().retrieval.keyframes:
                 return reply.result()
 
     whole = ask(query())
-    replies = whole, ask(query(whole.retrieval))
+    without_image = ask(query(whole.retrieval))
     node.destroy_client(client)
     node.create_service(
-        Retrieve, "empty/retrieve", lambda asked, _: replies[bool(asked.query.held_ids)]
+        Retrieve,
+        "empty/retrieve",
+        lambda asked, _: without_image if asked.query.held_ids else whole,
     )
 
 
@@ -107,6 +111,7 @@ def main() -> int:
     role, *numbers = sys.argv[1 : sys.argv.index("--ros-args")]
     roles: dict[str, Any] = {"camera": camera, "receiver": receiver, "empty_service": empty_service}
     with ros_context(sys.argv, receives_camera=role == "receiver"):
-        roles[role](node := rclpy.create_node(role), *map(int, numbers))
+        node = rclpy.create_node(role)
+        roles[role](node, *map(int, numbers))
         spin_until_interrupted(node)
     return 0

@@ -5,21 +5,31 @@ import subprocess
 import sys
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
+from typing import Any
 
 import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
 
 from keepsake_ros.errors import KeepsakeError
+from keepsake_ros.ros import qos
 from keepsake_ros.ros.context import ros_context
 from keepsake_ros.ros.transport import keep_discovery_local
 
-NODE, SIMULATOR = "keepsake_ros.cli.node:main", "keepsake_ros.cli.node:simulator"
+NODE = "keepsake_ros.cli.node:main"
+SIMULATOR = "keepsake_ros.cli.node:simulator"
 # Long enough to download the encoder on a slow line.
-_PATIENCE = 900.0
+_PATIENCE_SECONDS = 900.0
+_POLL_SECONDS = 0.05
+# The first diagnostics to be taken may have been waiting for long, so the second count.
+_FRESH_AFTER = 2
 
 
 class PrivateGraph(ExitStack):
+    """Starts rclpy and a node of our own. Closing it ends the children too."""
+
     def __init__(self, node_name: str) -> None:
         super().__init__()
         keep_discovery_local()
@@ -30,6 +40,10 @@ class PrivateGraph(ExitStack):
         self.enter_context(ros_context(self._arguments, receives_camera=False))
         self.node = rclpy.create_node(node_name)
         self._children: list[subprocess.Popen[bytes]] = []
+        self._diagnostics: deque[Any] = deque(maxlen=_FRESH_AFTER)
+        self.node.create_subscription(
+            DiagnosticArray, "/diagnostics", self._diagnostics.append, qos.LATEST
+        )
 
     def start(
         self, function: str, parameters: Mapping[str, object], arguments: Iterable[object] = ()
@@ -52,13 +66,20 @@ class PrivateGraph(ExitStack):
         child.terminate()
         child.wait()
 
+    def readings(self) -> dict[str, str]:
+        """The memory node's diagnostics, from after this call."""
+        self._diagnostics.clear()
+        self.wait(lambda: len(self._diagnostics) == _FRESH_AFTER)
+        return {pair.key: pair.value for pair in self._diagnostics[-1].status[0].values}
+
     def wait(self, condition: Callable[[], object]) -> None:
-        deadline = time.monotonic() + _PATIENCE
+        """Spins until the condition holds. Raises if a child stops or it takes too long."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         while not condition():
             self.check()
             if time.monotonic() > deadline:
                 raise KeepsakeError("a node did not answer: its log is above")
-            rclpy.spin_once(self.node, timeout_sec=0.05)
+            rclpy.spin_once(self.node, timeout_sec=_POLL_SECONDS)
 
     def check(self) -> None:
         if any(child.poll() is not None for child in self._children):

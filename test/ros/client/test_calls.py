@@ -77,6 +77,7 @@ def test_blocks_windows_joint_sets_and_renders_are_a_memorys(graph):
             client.retrieve(TURN, skip_recent=-1)
 
 
+@pytest.mark.slow
 def test_conventions_are_stated_once(graph):
     graph.start(use_camera=False)
     conventions = Conventions(

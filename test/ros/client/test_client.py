@@ -54,6 +54,7 @@ def test_it_answers_as_a_memory_does_and_holds_only_what_is_retained(graph, clie
         client.retrieve(camera(), rule="nearest")
 
 
+@pytest.mark.slow
 def test_it_works_inside_a_callback_and_across_a_kill_of_the_node(graph, client):
     graph.start(use_camera=False)
     old, new = random_images(2)
@@ -78,6 +79,7 @@ def test_it_works_inside_a_callback_and_across_a_kill_of_the_node(graph, client)
     assert late.status.code == Status.STALE
 
 
+@pytest.mark.slow
 def test_branches_are_bounded_and_leave_the_memory_untouched(graph, client):
     graph.start(budget=4, max_branches=1, use_camera=False)
     client.update([camera()], random_images(1))
@@ -98,6 +100,7 @@ def test_branches_are_bounded_and_leave_the_memory_untouched(graph, client):
     graph.readings(branches=0, version=1, keyframes=1)
 
 
+@pytest.mark.slow
 def test_a_robot_without_a_pose_asks_by_image(graph, client, tiny_encoder):
     graph.start(encoder=tiny_encoder, use_camera=False)
     images = random_images(5) // 4 + np.uint8([[[[45 * n, 0, 180 - 45 * n]]] for n in range(5)])
@@ -109,6 +112,7 @@ def test_a_robot_without_a_pose_asks_by_image(graph, client, tiny_encoder):
     assert graph.drops_after(5) == {}
 
 
+@pytest.mark.slow
 def test_it_frees_the_newest_keyframes_too_and_refuses_stamps_that_ros_cannot_carry(graph, client):
     graph.start(use_camera=False)
     client.update(random_poses(4), random_images(4))
@@ -120,6 +124,7 @@ def test_it_frees_the_newest_keyframes_too_and_refuses_stamps_that_ros_cannot_ca
         client.update([camera()], stamps=[2**62])
 
 
+@pytest.mark.slow
 def test_a_call_that_a_paused_node_never_takes_says_so(graph):
     assert graph.start(use_camera=False).call(Trigger, "pause").success
     paused = pytest.raises(UnreachableError, match="last said: the node is paused")

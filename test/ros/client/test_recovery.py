@@ -50,6 +50,7 @@ def test_a_client_whose_port_was_deleted_connects_anew(graph):
     assert result["added"] == result["ids"][-1:]
 
 
+@pytest.mark.slow
 def test_a_chunk_that_is_sent_again_is_added_once(graph, monkeypatch):
     graph.start(use_camera=False)
     monkeypatch.setattr(retrying_caller, "_PROBES_UNTIL_DEAF", 1)

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 import torch
 from graph import chunk_of, image
 from sensor_msgs.msg import Image
@@ -45,6 +46,7 @@ def test_an_acknowledged_chunk_is_seen_by_the_next_query(graph, tiny_encoder):
         np.testing.assert_allclose(answer.scores, hits.scores.ravel(), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_replies_leave_out_only_the_images_held_from_this_instance(graph):
     instance = graph.start().add(chunk_of([camera(), camera(yaw=20)])).instance
 
@@ -63,6 +65,7 @@ def test_replies_leave_out_only_the_images_held_from_this_instance(graph):
     )
 
 
+@pytest.mark.slow
 def test_topics_carry_full_size_chunks_and_queries(graph):
     graph.start()
     replies = graph.listen(Retrieval, "keepsake/retrievals", qos.REPLIES)
@@ -98,6 +101,7 @@ def test_features_tensors_intrinsics_stamps_and_origin_come_back(graph):
     assert "started anew" in graph.keyframes(ids=[1], instance="earlier").status.message
 
 
+@pytest.mark.slow
 def test_poses_in_another_frame_go_through_tf(graph):
     player = Player(graph.start().node)
     player.publish(
@@ -125,6 +129,7 @@ def broken(field, value):
     return chunk
 
 
+@pytest.mark.slow
 def test_malformed_requests_get_a_cause_and_leave_the_memory_as_it_was(graph):
     graph.start().add(chunk_of([camera()]))
     before = graph.keyframes()
@@ -154,6 +159,7 @@ def test_malformed_requests_get_a_cause_and_leave_the_memory_as_it_was(graph):
     assert list(graph.add(chunk_of([camera()])).ids) == [1]
 
 
+@pytest.mark.slow
 def test_while_it_encodes_queries_are_answered_and_a_full_queue_says_busy(graph, dinov2_small):
     graph.start(encoder=dinov2_small, queue_frames=80, device="cpu")
     assert graph.add(chunk_of([camera()])).version == 1
@@ -167,6 +173,7 @@ def test_while_it_encodes_queries_are_answered_and_a_full_queue_says_busy(graph,
     assert graph.drops_after(87) == {"overload": 10}
 
 
+@pytest.mark.slow
 def test_the_example_generator_runs(graph):
     graph.start(use_camera=False).readings()
     command = [sys.executable, ROOT / "examples/generator.py", *graph.arguments]
@@ -175,6 +182,7 @@ def test_the_example_generator_runs(graph):
     assert lines[-1].startswith("19 of 19 poses had been seen")
 
 
+@pytest.mark.slow
 def test_a_burst_of_chunks_and_queries_is_taken_whole(graph):
     frames = graph.start().publisher(FrameChunk, "keepsake/frames", qos.REQUESTS)
     graph.retrieve(camera())
@@ -188,6 +196,7 @@ def test_a_burst_of_chunks_and_queries_is_taken_whole(graph):
     assert graph.drops_after(1 + 76 + 40) == {}
 
 
+@pytest.mark.slow
 def test_a_chunk_cannot_shut_the_camera_out(graph, tiny_encoder):
     images = graph.start(encoder=tiny_encoder).publisher(Image, "image")
     graph.wait(lambda: images.publish(image(1)) or graph.readings()["frames_received"] != "0")
@@ -196,9 +205,10 @@ def test_a_chunk_cannot_shut_the_camera_out(graph, tiny_encoder):
     assert graph.add(chunk_of([camera()])).status.code == Status.OK
 
 
+@pytest.mark.slow
 def test_the_unbounded_policy_stops_at_its_limit(graph):
     graph.start(policy="unbounded", budget=2, budget_mb=0.1)
     codes = [graph.add(chunk_of(random_poses(5))).status.code for _ in range(7)]
     assert codes == [Status.OK] * 6 + [Status.FULL]
     assert graph.drops_after(35) == {"full": 5}
-    assert len(graph.keyframes().keyframes) == 30
+    assert [keyframe.id for keyframe in graph.keyframes().keyframes] == list(range(30))

@@ -3,6 +3,7 @@ import subprocess
 import threading
 
 import numpy as np
+import pytest
 from PIL import Image
 from support import KEEPSAKE, camera
 
@@ -18,6 +19,7 @@ def keepsake(*arguments, cwd=None):
     )
 
 
+@pytest.mark.slow
 def test_a_real_camera_at_30_hz_gives_the_bank_that_replay_gives(graph, shared, dinov2_small):
     folder = shared / "data/tum_fr1_rpy"
     player = Player(graph.start(encoder=None).node)
@@ -47,6 +49,9 @@ def test_a_real_camera_at_30_hz_gives_the_bank_that_replay_gives(graph, shared, 
 def test_the_demo_runs_the_node_and_draws_the_result(tmp_path, dinov2_small):
     result = keepsake("demo", cwd=tmp_path)
     assert (result["frames_received"], len(result["retained"])) == (result["frames_sent"], 32)
+    # The camera tours a room, and what stays is spread over the whole tour.
+    retained = sorted(result["retained"])
+    assert np.diff([0, *retained]).max() < retained[-1] / 4
     *seen, far_away = result["retrievals"]
     assert all(hit["id"] in result["retained"] and hit["score"] > 0.1 for hit in seen)
     assert far_away is None

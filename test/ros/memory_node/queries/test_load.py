@@ -63,6 +63,7 @@ def test_frames_and_small_queries_pass_long_ones_whose_queue_is_bounded(graph, t
     (tmp_path / "released").touch()
 
 
+@pytest.mark.slow
 def test_requests_past_a_limit_or_naming_code_are_refused(graph, tmp_path):
     graph.start(budget=128, use_camera=False).add(chunk_of(random_poses(128)))
     (tmp_path / "planted.py").write_text("open('imported', 'w')")
@@ -89,6 +90,7 @@ def test_requests_past_a_limit_or_naming_code_are_refused(graph, tmp_path):
     assert not (tmp_path / "imported").exists()
 
 
+@pytest.mark.slow
 def test_a_large_reply_is_built_whole_and_names_what_is_gone(graph):
     pixels = random_images(3, height=1500, width=1500)
     instance = graph.start(use_camera=False).add(chunk_of(random_poses(3), pixels)).instance

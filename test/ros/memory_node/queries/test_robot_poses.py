@@ -90,6 +90,7 @@ def test_a_plan_finds_what_the_robots_camera_would_see(graph):
         assert client.retrieve(base(z=1)).ids.tolist() == [[3]]
 
 
+@pytest.mark.slow
 def test_each_camera_has_its_own_mounting_and_lens(graph):
     player = Player(graph.start(more_images="rear/image", chunk=1).node)
     mount(
