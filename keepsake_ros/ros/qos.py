@@ -15,7 +15,8 @@ REPLIES = QoSProfile(depth=64)
 CHUNKS = QoSProfile(depth=2)
 DIAGNOSTICS = QoSProfile(depth=10)
 CAMERA_INFO = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-IMAGES = QoSProfile(depth=30)
+# Two seconds at 30 Hz. It outlasts the unpacking of the largest query, which nothing can interrupt.
+IMAGES = QoSProfile(depth=60)
 POSES = QoSProfile(depth=1000)
 TF_STATIC = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
