@@ -39,7 +39,8 @@ class Graph:
         self._executor.add_node(self.node)
         self._log = folder / f"{self.namespace[1:]}.log"
         self._clients = {}
-        self.process, self._others = None, []
+        self.process = None
+        self._others = []
         self.statuses = self.listen(DiagnosticArray, "/diagnostics", qos.DIAGNOSTICS)
 
     def start(
@@ -148,19 +149,20 @@ class Graph:
         self.statuses.clear()
 
         def matching():
-            values = (
-                {v.key: v.value for v in self.statuses[-1].status[0].values}
-                if self.statuses
-                else {}
-            )
+            if not self.statuses:
+                return None
+            values = {each.key: each.value for each in self.statuses[-1].status[0].values}
             return all(values.get(key) == str(value) for key, value in expected.items()) and values
 
         return self.wait(matching)
 
     def drops_after(self, frames):
+        """The drops by reason, once that many frames have arrived and all are accounted for."""
         readings = self.readings(frames_received=frames, frames_pending=0)
         drops = {
-            k[8:]: int(v) for k, v in readings.items() if k.startswith("dropped.") and v != "0"
+            key.removeprefix("dropped."): int(value)
+            for key, value in readings.items()
+            if key.startswith("dropped.") and value != "0"
         }
         assert int(readings["frames_considered"]) + sum(drops.values()) == frames
         return drops

@@ -30,6 +30,7 @@ _OUR_NAME = re.compile(r"(auto|backup)\+[A-Za-z0-9_.~%+-]{1,230}")
 # A date, a time, and the start of the memory's instance.
 _RUN = r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}"
 _MOST_MAP_ID_CHARACTERS = 150
+_MOST_NAMES_LISTED = 50
 # Another node's unfinished file of this age is no longer being written.
 _ABANDONED_SECONDS = 3600
 
@@ -76,11 +77,16 @@ class SnapshotFolder:
         return self._folder / (name + SUFFIX)
 
     def path_to_load(self, name: str) -> Path:
-        """Takes the names of the node's own files too. Raises InputError for a path."""
+        """Takes the node's own files too. Raises InputError for a path or a missing file."""
         name = name.removesuffix(SUFFIX)
-        if _OUR_NAME.fullmatch(name):
-            return self._folder / (name + SUFFIX)
-        return self.path_to_save(name)
+        path = (
+            self._folder / (name + SUFFIX) if _OUR_NAME.fullmatch(name) else self.path_to_save(name)
+        )
+        if not path.exists():
+            names = sorted(each.stem for each in self._folder.glob(f"*{SUFFIX}"))
+            some = ", ".join(names[:_MOST_NAMES_LISTED]) or "none"
+            raise InputError(f"{path} does not exist. The snapshots there include: {some}")
+        return path
 
     def save_if_changed(self, memory: Memory) -> None:
         state = _state_of(memory)

@@ -1,5 +1,6 @@
 """What an operator's step discards can be loaded again."""
 
+import pytest
 from graph import chunk_of, set_parameter
 from std_srvs.srv import Trigger
 from support import random_poses
@@ -48,6 +49,7 @@ def test_every_step_that_discards_keyframes_can_be_undone(graph, tmp_path):
         assert graph.ids() == MAP
 
 
+@pytest.mark.slow
 def test_many_small_steps_leave_the_map_on_disk_and_few_files(graph, tmp_path):
     start_with_a_map(graph, tmp_path)
     for budget in range(31, 2, -1):
@@ -61,6 +63,7 @@ def test_many_small_steps_leave_the_map_on_disk_and_few_files(graph, tmp_path):
     assert Memory.load(tmp_path / "small.keepsake").ids == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_load_in_query_only_mode_does_not_cost_the_map_afterwards(graph, tmp_path):
     start_with_a_map(graph, tmp_path, map_id="lab")
     set_parameter(graph, "query_only", True)

@@ -34,7 +34,7 @@ def test_a_manager_drives_it_through_every_state(graph):
         go(graph, "deactivate")
         assert graph.retrieve(camera()).status.code == Status.INACTIVE
         go(graph, "activate")
-        assert len(graph.keyframes().keyframes) == budget
+        assert graph.ids() == list(added.retained)
         instances.add(added.instance)
         go(graph, "deactivate", "cleanup")
         graph.wait(lambda: not graph.node.count_publishers("keepsake/keyframes"))
@@ -44,15 +44,17 @@ def test_a_manager_drives_it_through_every_state(graph):
     assert "Traceback" not in graph.log
 
 
+@pytest.mark.slow
 def test_an_impossible_transition_does_not_cost_the_memory(graph):
     graph.start().add(chunk_of([camera()]))
     graph.request(
         ChangeState, "change_state", transition=Transition(id=Transition.TRANSITION_CONFIGURE)
     )
     graph.readings()
-    assert len(graph.keyframes().keyframes) == 1
+    assert graph.ids() == [0]
 
 
+@pytest.mark.slow
 def test_parameters_are_described_and_checked(graph):
     graph.start(
         "--params-file",
@@ -95,12 +97,14 @@ def test_parameters_are_described_and_checked(graph):
         ({"encoder": "/no/such/folder"}, "cannot load the encoder"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_setting_stops_it_with_one_message(graph, parameters, message):
     assert graph.start(**parameters).process.wait(90) == 1
     assert message in graph.log
     assert graph.log.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_a_parameter_change_cannot_name_code(graph, tmp_path):
     (tmp_path / "mine.py").write_text("open('imported', 'w').close()")
     graph.start(autostart=False)
@@ -114,6 +118,7 @@ def test_a_parameter_change_cannot_name_code(graph, tmp_path):
     assert not (tmp_path / "imported").exists()
 
 
+@pytest.mark.slow
 def test_a_parameter_file_for_another_namespace_is_reported(graph, tmp_path):
     files = {"wrong": "keepsake: {ros__parameters: {budget: 3}}"}
     files["right"] = "/**/keepsake: {ros__parameters: {device: cpu}}"
@@ -124,6 +129,7 @@ def test_a_parameter_file_for_another_namespace_is_reported(graph, tmp_path):
     assert "right.yaml" not in graph.log
 
 
+@pytest.mark.slow
 def test_a_managed_node_keeps_the_bond_that_nav2_expects(graph):
     bond = pytest.importorskip("bond.msg", reason="bond is not installed")
     beats = graph.start(autostart=False).listen(bond.Status, "bond", qos.LATEST)
@@ -134,6 +140,7 @@ def test_a_managed_node_keeps_the_bond_that_nav2_expects(graph):
     graph.wait(lambda: not graph.node.count_publishers("bond"))
 
 
+@pytest.mark.slow
 def test_simulated_time_stamps_its_outputs(graph):
     clock = graph.start(use_sim_time=True).publisher(Clock, "/clock")
     clock.publish(Clock(clock=time_message(42 * 10**9)))
@@ -141,6 +148,7 @@ def test_simulated_time_stamps_its_outputs(graph):
     assert graph.retrieve(camera()).header.stamp.sec == 42
 
 
+@pytest.mark.slow
 def test_cleanup_answers_the_chunks_that_are_waiting(graph, tiny_encoder):
     graph.start(encoder=tiny_encoder, encoder_size=700, shutdown_timeout=0)
     graph.add(chunk_of([camera()]))

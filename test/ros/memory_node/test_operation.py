@@ -17,6 +17,7 @@ from keepsake_ros.ros.player import camera_info_message
 from keepsake_ros.srv import EditKeyframes, ForgetBetween, UseSnapshot
 
 
+@pytest.mark.slow
 def test_an_operator_pins_forgets_pauses_and_changes_the_budget(graph):
     sets = graph.listen(KeyframeSet, "keepsake/keyframes")
     graph.start(budget=6, policy="fifo", observed_share=0)
@@ -65,6 +66,7 @@ def test_it_saves_by_itself_and_on_shutdown_and_resumes(graph, tmp_path):
     assert Memory.load(tmp_path / "maps/auto+lab.keepsake").ids == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.slow
 def test_what_query_only_mode_found_is_saved_and_nothing_after_it(graph, tmp_path):
     options = {"snapshot_folder": tmp_path, "map_id": "lab", "use_camera": False}
     graph.start(**options).add(chunk_of(random_poses(3)))
@@ -84,9 +86,10 @@ def test_what_query_only_mode_found_is_saved_and_nothing_after_it(graph, tmp_pat
     set_parameter(graph, "query_only", False)
     graph.add(chunk_of([camera()]))
     assert graph.stop() == 0
-    assert len(Memory.load(max(tmp_path.glob("auto+*"), key=lambda path: len(path.name)))) == 6
+    assert Memory.load(tmp_path / "auto+lab+2.keepsake").ids == [0, 1, 2, 3, 4, 5]
 
 
+@pytest.mark.slow
 def test_loading_starts_a_new_instance_and_a_failed_save_is_an_error(graph, tmp_path):
     folder = tmp_path / "maps"
     for name in ("lab", "attic"):
@@ -106,6 +109,7 @@ def test_loading_starts_a_new_instance_and_a_failed_save_is_an_error(graph, tmp_
     assert graph.retrieve(camera()).found[0]
 
 
+@pytest.mark.slow
 def test_two_cameras_follow_a_loop_closure_and_a_new_world(graph, tmp_path):
     graph.start(
         more_images="[rear/image]",

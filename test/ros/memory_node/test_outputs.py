@@ -20,6 +20,7 @@ from keepsake_ros.ros import qos
 from keepsake_ros.ros.convert import poses_from, tensor_message
 from keepsake_ros.srv import EditKeyframes
 
+RED_AND_BLUE = np.broadcast_to(np.uint8([[[[200, 10, 0]]], [[[0, 20, 250]]]]), (2, 24, 32, 3))
 READ_WITH_CV_BRIDGE = """
 import json, sys, types, cv_bridge
 message = types.SimpleNamespace(**json.load(sys.stdin))
@@ -40,6 +41,7 @@ def positions_of(points):
     return np.column_stack([points[axis] for axis in "xyz"])
 
 
+@pytest.mark.slow
 def test_events_let_a_client_mirror_the_bank(graph):
     events = graph.start(budget=5).listen(MemoryEvent, "keepsake/events", qos.EVENTS)
     graph.connect(lambda: graph.node.count_publishers("keepsake/events"))
@@ -113,13 +115,14 @@ def test_a_late_joiner_gets_the_current_set_on_every_output(graph):
     assert {"keepsake/markers", "keepsake/surfaces"} <= set(topics)
 
 
+@pytest.mark.slow
 def test_an_edit_that_changes_nothing_publishes_nothing(graph):
     sets = graph.listen(KeyframeSet, "keepsake/keyframes", qos.TF_STATIC)
     changes = graph.start().listen(MemoryEvent, "keepsake/changes", qos.EVENTS)
     graph.connect(lambda: sets and graph.node.count_publishers("keepsake/changes"))
     graph.add(chunk_of(random_poses(2)))
-    for service in ("pin", "pin", "pin"):
-        graph.call(EditKeyframes, service, ids=[0])
+    for _ in range(3):
+        graph.call(EditKeyframes, "pin", ids=[0])
     set_parameter(graph, "budget", 9)
     graph.call(EditKeyframes, "forget", ids=[1])
     graph.wait(lambda: changes and changes[-1].evicted and sets[-1].version == changes[-1].version)
@@ -129,10 +132,9 @@ def test_an_edit_that_changes_nothing_publishes_nothing(graph):
 
 
 def test_the_surfaces_are_a_coloured_cloud_that_follows_the_bank(graph):
-    red_and_blue = np.broadcast_to(np.uint8([[[[200, 10, 0]]], [[[0, 20, 250]]]]), (2, 24, 32, 3))
     depth = tensor_message("depth", torch.full((6, 8), 2.0))
     poses = [camera(x=1), camera(x=1, yaw=90)]
-    graph.start().add(chunk_of(poses, red_and_blue, tensors=[depth]))
+    graph.start().add(chunk_of(poses, RED_AND_BLUE, tensors=[depth]))
     clouds = graph.listen(PointCloud2, "keepsake/surfaces")
     points = points_in(graph.wait(lambda: clouds)[0])
     assert clouds[0].header.frame_id == "map"
@@ -144,6 +146,19 @@ def test_the_surfaces_are_a_coloured_cloud_that_follows_the_bank(graph):
     np.testing.assert_array_equal(points_in(clouds[1]), points[48:])
 
 
+def test_the_last_answer_is_a_picture_even_for_a_viewer_that_comes_later(graph):
+    graph.start().add(chunk_of([camera(), camera(yaw=180)], RED_AND_BLUE))
+    graph.retrieve(camera(yaw=180))
+    pictures = graph.listen(Image, "keepsake/last_answer")
+    graph.wait(lambda: pictures)
+    graph.retrieve(camera())
+    graph.wait(lambda: len(pictures) == 2)
+    # The middles of the rendered target and of its keyframe.
+    colours = [open_raw(picture).decode()[122, 128::260].tolist() for picture in pictures]
+    assert colours == [[[0, 20, 250]] * 2, [[200, 10, 0]] * 2]
+
+
+@pytest.mark.slow
 def test_debians_cv_bridge_reads_our_images(graph):
     python, environment = "/usr/bin/python3", {"PATH": os.defpath}
     if subprocess.run(

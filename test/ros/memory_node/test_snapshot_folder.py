@@ -85,6 +85,12 @@ def test_a_user_cannot_save_under_a_name_that_the_node_may_delete(tmp_path, name
         SnapshotFolder(tmp_path, Memory(), print).path_to_save(name)
 
 
+def test_a_missing_snapshot_gets_the_names_that_are_there(tmp_path):
+    boot(tmp_path, "lab")
+    with pytest.raises(InputError, match=r"does not exist.*include: auto\+lab$"):
+        SnapshotFolder(tmp_path, Memory(), print).path_to_load("monday")
+
+
 def test_it_admits_one_writer_even_after_the_folder_was_deleted(tmp_path):
     memory = Memory(map_id="lab")
     snapshots = SnapshotFolder(tmp_path / "maps", memory, print)

@@ -43,6 +43,7 @@ def test_a_signal_saves_every_frame_that_was_taken(graph, tmp_path, tiny_encoder
     assert "stopping with 25 keyframes: 25 frames received, 25 considered\n" in graph.log
 
 
+@pytest.mark.slow
 def test_what_cannot_be_finished_in_time_is_counted(graph, tmp_path, tiny_encoder):
     options = {"snapshot_folder": tmp_path, "map_id": "lab", "shutdown_timeout": 0}
     graph.start(encoder=tiny_encoder, encoder_size=1036, **options).add(chunk_of([camera()]))
