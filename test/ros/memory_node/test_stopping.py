@@ -8,7 +8,7 @@ from support import camera, random_poses
 from tf2_msgs.msg import TFMessage
 
 from keepsake_ros import Memory
-from keepsake_ros.msg import Status
+from keepsake_ros.msg import FrameChunk, Status
 from keepsake_ros.srv import AddFrames
 
 
@@ -31,7 +31,8 @@ def test_a_signal_saves_every_frame_that_was_taken(graph, tmp_path, tiny_encoder
         graph.request(AddFrames, "add_frames", chunk=chunk_of(random_poses(8, seed)))
         for seed in range(3)
     ]
-    graph.keyframes()
+    # Refused at once, but only after the node has taken the three before it.
+    graph.add(FrameChunk())
     graph.process.send_signal(number)
     # Launch sends SIGTERM to a node that takes long.
     graph.process.terminate()
