@@ -4,6 +4,7 @@ Without depth, a keyframe can be drawn only into views from nearly its own posit
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch.nn.functional import interpolate
@@ -22,7 +23,7 @@ class DepthEstimator:
         from transformers import DepthAnythingForDepthEstimation
 
         self._model = DepthAnythingForDepthEstimation.from_pretrained(model, device_map=device)
-        config = self._model.config
+        config: Any = self._model.config
         if config.depth_estimation_type != "metric":
             raise InputError(f"{model} gives relative depth, but the memory needs metres")
         self._patch: int = config.patch_size

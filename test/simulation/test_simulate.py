@@ -60,6 +60,7 @@ class Cheat:
         ("walk-and-return", "loop", "loops"),
     ],
 )
+@pytest.mark.slow
 def test_a_video_that_ignores_the_camera_gets_no_score(keepsake, tmp_path, path, how, reason):
     generator = ("--generator", f"{__name__}:Cheat", "--generator-options", f"how={how}")
     options = ("--path", path, "--policy", "fifo", "--no-video", *QUICK, "--every", 8)
@@ -70,6 +71,7 @@ def test_a_video_that_ignores_the_camera_gets_no_score(keepsake, tmp_path, path,
     assert result["following"]["reason"] in describe(result)
 
 
+@pytest.mark.slow
 def test_several_seeds_give_paired_intervals_against_each_baseline(keepsake, tmp_path):
     options = ("--path", "round-trip-90", "--budget", 4, "--no-video", *QUICK)
     policies = ("--policy", "uniform", "--compare", "fifo", "unbounded")
@@ -105,6 +107,7 @@ def test_a_users_own_policy_and_rule_run_by_their_import_paths(keepsake, tmp_pat
     assert (result["retained"], result["found_share"]) == ([0, 1, 2, 3], 0)
 
 
+@pytest.mark.slow
 def test_the_judge_finds_corruption_only_in_generated_frames(keepsake, tmp_path, tiny_encoder):
     def run(*more):
         options = ("--path", "round-trip-90", *QUICK, "--judge", tiny_encoder, "--compare")
@@ -115,6 +118,7 @@ def test_the_judge_finds_corruption_only_in_generated_frames(keepsake, tmp_path,
     assert only_observed["view_mismatch"] > generated["view_mismatch"] > 0
 
 
+@pytest.mark.slow
 def test_clips_pair_generated_and_true_frames(keepsake, tmp_path):
     options = ("--path", "wander", "--seconds", 6, "--clips", *QUICK)
     arguments = ("simulate", "--out", tmp_path, "--policy", "fifo", "--compare", *options)

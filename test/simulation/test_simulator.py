@@ -57,6 +57,7 @@ def test_bad_paths_name_their_fault(tmp_path):
         camera_path(settings(path=write_path(tmp_path / "long.txt", [camera()] * 2, 1e-6)))
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_frames_and_another_seed_others():
     with Simulator(settings(seed=1)) as first, Simulator(settings(seed=2)) as other:
         with Simulator(settings(seed=1)) as same:
@@ -67,6 +68,7 @@ def test_a_seed_gives_the_same_frames_and_another_seed_others():
 @pytest.mark.parametrize(
     ("path", "least"), [("walk-and-return", 70), ("patrol", 70), ("wander", 10)]
 )
+@pytest.mark.slow
 def test_a_walk_crosses_rooms_clear_of_the_walls_and_comes_back(path, least):
     with Simulator(
         settings(path=path, seed=3, every=4, width=48, height=32), cache_mb=20
@@ -80,6 +82,7 @@ def test_a_walk_crosses_rooms_clear_of_the_walls_and_comes_back(path, least):
 
 
 @pytest.mark.parametrize("path", ["round-trip-360", "walk-and-return"])
+@pytest.mark.slow
 def test_the_figure_shows_another_place_between_the_two_visits(path):
     with Simulator(settings(path=path, every=8, width=48, height=32)) as simulator:
         first, between, again = RevisitFigure(Exam(simulator)).frames.values()

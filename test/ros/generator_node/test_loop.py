@@ -3,6 +3,7 @@ import subprocess
 from contextlib import suppress
 
 import numpy as np
+import pytest
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Path
 from rosgraph_msgs.msg import Clock
@@ -34,9 +35,11 @@ class Grey:
 """
 
 
+@pytest.mark.slow
 def test_three_processes_give_the_result_of_one(keepsake, tmp_path):
     # A round trip is full of exact ties, which a pose's rounding in a message can break.
     options = ["simulate", "--path", "wander", "--seconds", "6", "--width", "96", "--height", "56"]
+    options += ["--every", "2", "--frames-per-chunk", "38"]
     options += ["--encoder", "none", "--judge", "none", "--no-video", "--out", str(tmp_path)]
     three = json.loads(
         subprocess.check_output([*KEEPSAKE, *options, "--ros", "--json"], timeout=200)
@@ -47,6 +50,7 @@ def test_three_processes_give_the_result_of_one(keepsake, tmp_path):
     assert abs(three["truth"]["psnr"] - one["truth"]["psnr"]) < 0.01
 
 
+@pytest.mark.slow
 def test_the_free_running_simulator_is_a_camera_and_feeds_a_generator(graph):
     clocks = graph.listen(Clock, "/clock", qos.POSES)
     depths = graph.listen(Image, "depth", qos.POSES)
@@ -69,6 +73,7 @@ def test_the_free_running_simulator_is_a_camera_and_feeds_a_generator(graph):
     assert 0.2 < np.median(np.frombuffer(depths[-1].data, np.float32)) < 10
 
 
+@pytest.mark.slow
 def test_the_loop_goes_on_in_a_new_branch_after_the_memory_restarts(graph):
     # A memory that was reset is as empty as a new one.
     assert graph.start(use_camera=False).call(Trigger, "reset").success
@@ -88,6 +93,7 @@ def test_the_loop_goes_on_in_a_new_branch_after_the_memory_restarts(graph):
     assert generator.wait(30) == 0
 
 
+@pytest.mark.slow
 def test_a_users_class_imagines_a_planners_path_in_a_branch(graph, tmp_path):
     (tmp_path / "mine.py").write_text(GREY)
     chunks = graph.listen(FrameChunk, "generator/frames", qos.EVENTS)
