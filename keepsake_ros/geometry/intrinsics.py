@@ -12,10 +12,16 @@ from keepsake_ros.geometry.poses import Floats
 NOMINAL_SIZE = (640, 480)
 # Shorter focal lengths see over 175 degrees, and come from normalised intrinsics.
 MOST_WIDTH_PER_FOCAL = 50
+_MOST_PIXELS = 1e9
+# Cameras whose numbers are within this share of each other's are one camera.
+_SAME_CAMERA = 0.01
 
 
 class Intrinsics(NamedTuple):
-    """In pixels, for an image of the given size. A size of zero means the image's own."""
+    """In pixels, for an image of the given size. A size of zero means the image's own.
+
+    As in OpenCV and ROS, the centre of the top left pixel is at (0, 0).
+    """
 
     fx: float
     fy: float
@@ -43,12 +49,11 @@ def intrinsics_rows(
 
     `given` is one camera or one per frame: a K matrix, or a row with or without the size.
     None, or a row of zeros, takes the field of view. Without one, it stays zeros.
+
+    Raises:
+        InputError: The shape is wrong, or the numbers are not finite, positive and in pixels.
     """
-    focal = 0.5 / math.tan(math.radians(fov_deg) / 2) if fov_deg else 0
-    per_pixel = np.array([[focal, focal, 0.5, 0, 1, 0], [0, 0, 0, 0.5, 0, 1]])
-    from_fov: Floats = (np.full((count, 2), NOMINAL_SIZE) if sizes is None else sizes) @ per_pixel
-    if fov_deg is None:
-        from_fov[:, :4] = 0
+    from_fov = _from_fov(np.full((count, 2), NOMINAL_SIZE) if sizes is None else sizes, fov_deg)
     if given is None:
         return from_fov
 
@@ -56,10 +61,10 @@ def intrinsics_rows(
     absent = ~rows[:, :4].any(axis=1)
     unsized = ~rows[:, 4:].any(axis=1)
     rows[unsized, 4:] = (np.rint(2 * rows[:, 2:4]) if sizes is None else sizes)[unsized]
-    in_pixels = (rows[:, (0, 1, 4, 5)] >= 1).all(axis=1) & (
-        MOST_WIDTH_PER_FOCAL * rows[:, 0] >= rows[:, 4]
-    )
-    valid = absent | in_pixels & (np.abs(rows) < 1e9).all(axis=1)
+    fx, fy, _, _, width, height = rows.T
+    is_positive = np.minimum.reduce([fx, fy, width, height]) >= 1
+    is_finite = (np.abs(rows) < _MOST_PIXELS).all(axis=1)
+    valid = absent | (is_positive & is_finite & (MOST_WIDTH_PER_FOCAL * fx >= width))
     if not valid.all():
         raise InputError(
             f"intrinsics {rows[~valid][0].tolist()} should be finite and in pixels, "
@@ -69,6 +74,30 @@ def intrinsics_rows(
     if sizes is not None:
         rows[:, :4] *= np.tile(sizes / rows[:, 4:], 2)
         rows[:, 4:] = sizes
+    return rows
+
+
+def target_rows(given: Floats, count: int, known: Intrinsics | None, fov_deg: float) -> Floats:
+    """The same for cameras that have no image.
+
+    One without a size takes that of the `known` camera, if its other numbers are that camera's.
+    Otherwise its principal point is taken as the centre of an image with even sides.
+    """
+    rows = _as_rows(given, count)
+    unsized = rows[:, :4].any(axis=1) & ~rows[:, 4:].any(axis=1)
+    rows[unsized, 4:] = 2 * np.ceil(rows[unsized, 2:4].round(1))
+    if known is not None:
+        is_known = np.isclose(rows[:, :4], known[:4], rtol=_SAME_CAMERA, atol=1).all(axis=1)
+        rows[unsized & is_known, 4:] = known[4:]
+    return intrinsics_rows(rows, count, None, fov_deg)
+
+
+def _from_fov(sizes: Floats, fov_deg: float | None) -> Floats:
+    rows = np.zeros((len(sizes), 6))
+    rows[:, 4:] = sizes
+    if fov_deg:
+        rows[:, :2] = sizes[:, :1] * (0.5 / math.tan(math.radians(fov_deg) / 2))
+        rows[:, 2:4] = sizes / 2
     return rows
 
 

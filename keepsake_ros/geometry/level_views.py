@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from keepsake_ros.compute.device import uploaded
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.settings.memory import Axis
+
+_BOTH_SIDES = np.array([-1, 1])
 
 
 def z_up(poses: Floats, up: Axis) -> Floats:
@@ -37,13 +40,13 @@ class LevelViews(NamedTuple):
         cls, poses: Floats, up: Axis, half_angles_deg: tuple[float, float], device: torch.device
     ) -> "LevelViews":
         half_width, half_height = map(math.radians, half_angles_deg)
-        turned, both = z_up(poses, up), np.array([-1, 1])
+        turned = z_up(poses, up)
         yaw, pitch = yaw_and_pitch(turned)
-        inward = yaw + both * (math.pi / 2 - half_width)
+        inward = yaw + _BOTH_SIDES * (math.pi / 2 - half_width)
         sides = np.stack([np.cos(inward), np.sin(inward)], axis=2)
-        slopes = np.tan((pitch + both * half_height).clip(-math.pi / 2, math.pi / 2))
+        slopes = np.tan((pitch + _BOTH_SIDES * half_height).clip(-math.pi / 2, math.pi / 2))
         parts = turned[:, :, 3], sides.astype(np.float32), slopes.astype(np.float32)
-        return cls(*(torch.from_numpy(part).to(device) for part in parts))
+        return cls(*uploaded([torch.from_numpy(part) for part in parts], device))
 
     def take(self, index: slice | tuple[slice | None, ...]) -> "LevelViews":
         return LevelViews(*(part[index] for part in self))
@@ -59,7 +62,8 @@ class LevelViews(NamedTuple):
         x, y = (columns[axis] + offsets[..., axis, :] for axis in range(2))
         sides, slopes = self.sides[..., None], self.slopes[..., None]
         left, right = ((x * sides[..., i, 0, :]).addcmul_(y, sides[..., i, 1, :]) for i in range(2))
-        inside = left.clamp_(max=right).relu_().sign_()
+        # In place and without booleans, since both hosts' rules spend their time here.
+        inside = left.clamp_(max=right).gt_(0)
         reach = x.square_().addcmul_(y, y).sqrt_().mul_(inside)
         low, high = ((reach * slopes[..., i, :]).sub_(offsets[..., 2, :]) for i in range(2))
         return low, high
@@ -67,4 +71,4 @@ class LevelViews(NamedTuple):
     def see(self, centres: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
         """(...,P) ones and zeros, for (3,P) points around the centres."""
         low, high = self.spans(centres, points[:2])
-        return high.sub_(points[2]).clamp_(max=low.neg_().add_(points[2])).relu_().sign_()
+        return low.lt_(points[2]).mul_(high.gt_(points[2]))

@@ -13,7 +13,7 @@ from keepsake_ros.bank.keyframe import Origin
 from keepsake_ros.compute.arrays import ArrayLike, as_floats, as_integers
 from keepsake_ros.compute.device import full_precision, query_stream
 from keepsake_ros.errors import InputError
-from keepsake_ros.geometry.intrinsics import intrinsics_rows
+from keepsake_ros.geometry.intrinsics import intrinsics_rows, target_rows
 from keepsake_ros.geometry.poses import Floats, checked_poses
 from keepsake_ros.retrieval.coverage import coverage_of
 from keepsake_ros.retrieval.frustum import Frustum
@@ -77,10 +77,13 @@ def checked_targets(
 ) -> tuple[Floats, Floats]:
     """(N,4,4) poses and (N,6) intrinsics, which are the newest keyframe's unless given."""
     targets = checked_poses(as_floats(poses, "poses"), limits.MAX_TARGETS)
-    if intrinsics is None and bank.keyframes:
-        return targets, np.full((len(targets), 6), bank.keyframes[-1].intrinsics, np.float64)
-    given = None if intrinsics is None else as_floats(intrinsics, "intrinsics")
-    return targets, intrinsics_rows(given, len(targets), None, settings.fov_deg)
+    newest = bank.keyframes[-1].intrinsics if bank.keyframes else None
+    if intrinsics is not None:
+        given = as_floats(intrinsics, "intrinsics")
+        return targets, target_rows(given, len(targets), newest, settings.fov_deg)
+    if newest is None:
+        return targets, intrinsics_rows(None, len(targets), None, settings.fov_deg)
+    return targets, np.full((len(targets), 6), newest, np.float64)
 
 
 def excluded_from(
@@ -92,7 +95,7 @@ def excluded_from(
     flags = np.isin(bank.ids, as_integers(() if exclude is None else exclude, "exclude"))
     if origin is not None:
         check_origin(origin)
-        flags |= np.array([keyframe.origin != origin for keyframe in bank.keyframes], bool)
+        flags |= (bank.columns.generations > 0) != (origin == "generated")
     return flags
 
 

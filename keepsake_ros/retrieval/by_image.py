@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 
 from keepsake_ros.bank.bank import Bank
@@ -20,14 +21,15 @@ def retrieve_by_features(
     exclude: Iterable[int] | None,
     origin: Origin | None,
 ) -> Hits:
+    """Ranks the keyframes by their cosine with each of (N,D) unit features."""
     excluded = excluded_from(bank, exclude, origin)
     if not bank.keyframes:
-        return Hits.none(bank, len(features), k)
+        return Hits.none(bank, len(features), k, coverage=np.nan)
     if bank.features is None or bank.features.shape[1] != features.shape[1]:
         stored = "none" if bank.features is None else f"length {bank.features.shape[1]}"
         raise InputError(
             f"the query's features have length {features.shape[1]}, and the keyframes' {stored}"
         )
     cosine = (features @ bank.features.T).clamp_(0, 1).numpy(force=True)
-    scores, width = cosine * (cosine >= least_similarity), min(k, len(bank.keyframes))
-    return Hits.of(bank, Ranking.by_score(scores, width, excluded), k)
+    scores = np.where(cosine >= least_similarity, cosine, 0)
+    return Hits.of(bank, Ranking.by_score(scores, k, excluded), k)

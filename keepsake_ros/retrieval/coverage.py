@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from keepsake_ros.bank.bank import Bank
 from keepsake_ros.compute.device import uploaded
 from keepsake_ros.retrieval.neighbours import neighbours
-from keepsake_ros.retrieval.rule import Query, Ranking, SceneScale, blocks
+from keepsake_ros.retrieval.rule import Query, Ranking, SceneScale
 from keepsake_ros.retrieval.sight import Sight
 from keepsake_ros.settings.memory import MemorySettings
 
@@ -27,6 +27,5 @@ def coverage_of(
     flags = np.concatenate([ranking.found[:, :_MOST_PICKS], np.zeros(bystanders.shape)], axis=1)
     (chosen,) = uploaded([torch.from_numpy(flags.astype(np.float32))], device)
     sight = Sight(bank, settings, query.poses, query.intrinsics, candidates)
-    steps = blocks(range(len(candidates)), sight.numbers_per_target, device)
-    shares = torch.cat([sight.look(block).coverage(chosen[block]) for block in steps])
+    shares = torch.cat([sight.look(block).coverage(chosen[block]) for block in sight.blocks()])
     return shares.numpy(force=True)

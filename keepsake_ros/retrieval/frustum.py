@@ -14,8 +14,8 @@ from keepsake_ros.compute.device import downloaded, uploaded
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.retrieval.joint import SECOND_LOOK, best_set
 from keepsake_ros.retrieval.neighbours import PER_RADIAN, PER_TRAVEL, neighbours, remoteness
-from keepsake_ros.retrieval.rule import Query, Ranking, Rule, SceneScale, blocks, trust_of
-from keepsake_ros.retrieval.sight import Sight
+from keepsake_ros.retrieval.rule import Query, Ranking, Rule, SceneScale, trust_of
+from keepsake_ros.retrieval.sight import Seen, Sight
 from keepsake_ros.settings.memory import MemorySettings
 
 # The keyframes that are examined for each target, unless k asks for more.
@@ -51,13 +51,13 @@ class Frustum(Rule):
     def _rank_each(self, query: Query) -> Ranking:
         bank, device = self.bank, self.bank.poses.device
         handicaps = self._handicaps(query.excluded)
-        count = max(_CANDIDATES, 2 * query.k)
+        count = _candidates_for(query.k)
         candidates, apart = neighbours(bank, query.poses, count, self._scale, handicaps)
         sight = Sight(bank, self.settings, query.poses, query.intrinsics, candidates)
         worth = _worth(apart, handicaps[candidates])
         worths, rows = uploaded([torch.from_numpy(worth), torch.tensor(candidates)], device)
         parts = []
-        for block in blocks(range(len(candidates)), sight.numbers_per_target, device):
+        for block in sight.blocks():
             seen = sight.look(block)
             picks, scores = self._cover(
                 seen.shown, worths[block] * seen.same_place, rows[block], query.k
@@ -108,7 +108,8 @@ class Frustum(Rule):
         rows = self._shared_candidates(poses, query.k, handicaps)
         candidates = np.broadcast_to(rows, (count, len(rows)))
         sight = Sight(self.bank, self.settings, poses, query.intrinsics[some], candidates)
-        seen = sight.look(slice(None))
+        parts = [sight.look(block) for block in sight.blocks()]
+        seen = Seen._make(torch.cat(part) for part in zip(*parts, strict=True))
         # The targets are one path, so a keyframe of any one's place may serve them all.
         on_the_path = seen.same_place.amax(0)[:, None]
         shown = (torch.lerp(seen.sharp, seen.shown, _VAGUE_SHARE) * on_the_path).numpy(force=True)
@@ -119,10 +120,10 @@ class Frustum(Rule):
 
     def _shared_candidates(self, poses: Floats, k: int, handicaps: Floats) -> NDArray[np.intp]:
         """Every target's own candidates, with fewer for each if there would be too many."""
-        most = max(_MOST_JOINT_CANDIDATES, 2 * k)
+        most = max(_MOST_JOINT_CANDIDATES, _candidates_for(k))
         if len(handicaps) <= most:
             return np.arange(len(handicaps))
-        count = max(_CANDIDATES, 2 * k)
+        count = _candidates_for(k)
         while True:
             rows = np.unique(neighbours(self.bank, poses, count, self._scale, handicaps)[0])
             if len(rows) <= most or count <= max(k, _LEAST_CANDIDATES):
@@ -135,6 +136,10 @@ class Frustum(Rule):
         generations = self.bank.columns.generations
         handicaps = distrust + np.log1p(_COST_PER_GENERATION * (generations - generations.min()))
         return handicaps if excluded is None else np.where(excluded, _EXCLUDED, handicaps)
+
+
+def _candidates_for(k: int) -> int:
+    return max(_CANDIDATES, k + _CANDIDATES // 2)
 
 
 def _worth(apart: Floats, handicaps: Floats) -> NDArray[np.float32]:

@@ -36,13 +36,13 @@ class Hits:
     version: int
     # Only those that were found: a kept answer must not hold a whole old bank in memory.
     keyframes: dict[int, Keyframe] = field(repr=False)
-    coverage: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
+    coverage: NDArray[np.float32]
 
     @classmethod
-    def none(cls, bank: Bank, targets: int, k: int) -> "Hits":
+    def none(cls, bank: Bank, targets: int, k: int, coverage: float = 0.0) -> "Hits":
         empty = np.empty((targets, 0), np.intp)
-        coverage = np.zeros(targets, np.float32)
-        return cls.of(bank, Ranking(empty, empty.astype(float), empty.astype(bool), coverage), k)
+        shares = np.full(targets, coverage, np.float32)
+        return cls.of(bank, Ranking(empty, empty.astype(float), empty.astype(bool), shares), k)
 
     @classmethod
     def of(cls, bank: Bank, ranking: Ranking, k: int) -> "Hits":

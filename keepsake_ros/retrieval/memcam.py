@@ -34,9 +34,10 @@ class MemCam(Rule):
         # Heights along each upright line are exact, so only two dimensions are sampled.
         low, high = self._within_ball(targets, midpoints)
         stored_low, stored_high = self._within_ball(self._stored, midpoints)
-        either = (high - low).sum(2) + (stored_high - stored_low).sum(2)
-        both = high.clamp_(max=stored_high).sub_(low.clamp_(min=stored_low)).relu_().sum(2)
-        return both / (either - both).clamp_(min=1e-9)
+        volumes = (high - low).sum(2) + (stored_high - stored_low).sum(2)
+        shared_heights = torch.minimum(high, stored_high) - torch.maximum(low, stored_low)
+        intersection = shared_heights.relu_().sum(2)
+        return (intersection / (volumes - intersection)).nan_to_num(0)
 
     def _within_ball(self, views: LevelViews, centres: torch.Tensor) -> list[torch.Tensor]:
         return [z.clamp_(self._floor, self._ceiling) for z in views.spans(centres, self._columns)]

@@ -66,17 +66,22 @@ def render_bank(
         keyframes, ids = list(hits.keyframes.values()), np.array(list(hits.keyframes), np.int64)
         if keyframes and all(keyframe.image is None for keyframe in keyframes):
             raise InputError("these keyframes have no images to render: give update() images")
+        chosen = np.array([np.isin(ids, row) for row in hits.ids])
         with query_stream(device):
             rendered = render(
                 keyframes,
                 targets,
                 cameras,
                 device,
-                chosen=(hits.ids[:, :, None] == ids).any(1),
+                chosen=chosen,
                 trust=trust_of(bank)[np.searchsorted(bank.ids, ids)],
                 scene_depth=scene_depth_of(bank, settings),
             )
             finish_work(device)
+        if device.type == "cuda":
+            # Made on the queries' stream, they must not be reused while the caller's still reads.
+            for tensor in (rendered.images, rendered.mask, rendered.depth):
+                tensor.record_stream(torch.cuda.current_stream(device))
     return replace(rendered, hits=hits)
 
 
@@ -112,9 +117,7 @@ def render(
     """
     width, height = _size_of(intrinsics)
     has_image = np.array([keyframe.image is not None for keyframe in keyframes], bool)
-    chosen = np.broadcast_to(has_image, (len(poses), len(keyframes))) & (
-        True if chosen is None else chosen
-    )
+    chosen = np.tile(has_image, (len(poses), 1)) if chosen is None else chosen & has_image
     with full_precision(device):
         shape = len(poses), height, width
         rendered = Rendered(

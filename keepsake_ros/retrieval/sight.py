@@ -6,6 +6,7 @@ of empty space between the two; without, that the two cameras are close for the 
 """
 
 import functools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from keepsake_ros.compute.device import uploaded
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.geometry.projection import Cameras, cell_rays, in_view
 from keepsake_ros.geometry.scenery import Scenery
-from keepsake_ros.retrieval.rule import scene_depth_of, trust_of
+from keepsake_ros.retrieval.rule import blocks, scene_depth_of, trust_of
 from keepsake_ros.retrieval.sampling import unit_cube
 from keepsake_ros.settings.memory import MemorySettings
 
@@ -47,24 +48,27 @@ _RANGE = 8.0
 _LINKS_IN_A_CHAIN = 3
 # Two keyframes are of one place if they both see this many of the target's rays.
 _LEAST_SHARED_RAYS = 3
+# What was prepared for up to this many keyframes is kept for the next query.
+_MOST_KEPT = 128
 
 
 class Seen(NamedTuple):
-    """Ones and zeros for T targets, their C candidate keyframes, and S samples of each view."""
+    """For T targets, their C candidates, and S samples of each view. Flags are ones and zeros."""
 
-    # (T,C,S): the keyframe's image shows the sample...
+    # (T,C,S) flags: the keyframe's image shows the sample...
     shown: torch.Tensor
     # ...with depth there if it has any depth...
     measured: torch.Tensor
     # ...and from near enough to have its detail.
     sharp: torch.Tensor
-    # (T,C): the keyframe is of the target's place.
+    # (T,C) flags: the keyframe is of the target's place.
     same_place: torch.Tensor
     # (T,C): the distance between the cameras, in scene depths.
     travel: torch.Tensor
 
     def coverage(self, chosen: torch.Tensor) -> torch.Tensor:
         """(T,): the share of each target that its (T,C) chosen keyframes see together."""
+        # In a place of which nothing is stored, what seems to be in view may be behind a wall.
         chosen = (chosen * self.same_place.amax(1, keepdim=True))[:, None]
         shown, measured, sharp = ((chosen @ flags).sign_()[:, 0].sum(1) for flags in self[:3])
         moved = (self.travel / _TRAVEL_THAT_MOVES_GAPS).clamp(max=1)
@@ -98,12 +102,18 @@ class Sight:
         device, rows = bank.poses.device, np.unique(candidates)
         prepared = bank.rules.get("nearby keyframes")
         if prepared is None or not np.array_equal(prepared.rows, rows):
-            prepared = bank.rules["nearby keyframes"] = _prepare(bank, rows, self._scene_depth)
+            prepared = _prepare(bank, rows, self._scene_depth)
+            if len(rows) <= _MOST_KEPT:
+                bank.rules["nearby keyframes"] = prepared
         self._keyframes: _Keyframes = prepared
         origin = bank.host_poses[rows[0], :3, 3]
         self._targets = Cameras.of(poses, intrinsics, origin, device, torch.float64)
         (self._rows,) = uploaded([torch.from_numpy(np.searchsorted(rows, candidates))], device)
-        self.numbers_per_target = candidates.shape[1] * _POINTS
+
+    def blocks(self) -> Iterator[slice]:
+        """The targets, in steps that suit `look`."""
+        targets, candidates = self._rows.shape
+        return blocks(range(targets), candidates * max(candidates, _POINTS), self._rows.device)
 
     def look(self, block: slice) -> Seen:
         """For some of the targets."""

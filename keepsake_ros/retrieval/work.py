@@ -12,7 +12,9 @@ MAX_RENDERED_PIXELS = 1 << 27
 # Targets x pixels x k.
 MAX_RENDER_WORK = 1 << 30
 # The hosts' rules test thousands of points against every keyframe.
-_WEIGHTS = {"memcam": 4, "worldmem": 8}
+_WEIGHTS = {"memcam": 4, "worldmem": 4}
+# Looking at a target costs about this much, however few keyframes there are or are wanted.
+_LEAST_K, _LEAST_KEYFRAMES = 4, 32
 
 
 def check_k(k: int) -> None:
@@ -21,8 +23,9 @@ def check_k(k: int) -> None:
 
 
 def work_of(targets: int, k: int, keyframes: int, rule: str) -> int:
-    """Targets x k x keyframes, times the rule's weight."""
-    return targets * min(int(k), keyframes) * keyframes * _WEIGHTS.get(rule, 1)
+    """Targets x k x keyframes, times the rule's weight. A unit takes about a microsecond or less."""
+    picks = max(min(int(k), keyframes), _LEAST_K)
+    return targets * picks * max(keyframes, _LEAST_KEYFRAMES) * _WEIGHTS.get(rule, 1)
 
 
 def check_work(targets: int, k: int, keyframes: int, rule: str) -> None:

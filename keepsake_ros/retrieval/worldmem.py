@@ -37,7 +37,7 @@ class WorldMem(Rule):
             bias[query.excluded] = -math.inf
         (biases,) = uploaded([torch.from_numpy(bias)], self._device)
 
-        if query.joint:
+        if query.joint and count > 1:
             # What any target sees, around the first of them.
             centres = targets.positions[:1]
             steps = blocks(range(count), _SAMPLES, self._device)

@@ -1,5 +1,8 @@
 """What every rule promises."""
 
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +10,7 @@ from support import camera, random_poses
 
 from keepsake_ros import InputError, Memory, NotStoredError
 from keepsake_ros.retrieval import RULES
+from keepsake_ros.retrieval.rule import Ranking, Rule
 
 each_rule = pytest.mark.parametrize("rule", RULES)
 
@@ -118,3 +122,57 @@ def test_a_long_query_on_a_large_bank_is_answered_in_blocks():
     memory, poses = Memory(budget=600), random_poses(600)
     memory.update(poses, intrinsics=(300, 300, 320, 240))
     assert memory.retrieve(poses, intrinsics=(300, 300, 320, 240)).ids[:, 0].tolist() == memory.ids
+
+
+def test_work_past_the_limit_is_refused_and_a_small_query_is_not():
+    memory = Memory(policy="unbounded")
+    memory.update(random_poses(600))
+    targets = np.tile(camera(), (4096, 1, 1))
+    with pytest.raises(InputError, match=r"work of 78,643,200 .* limit is 67,108,864"):
+        memory.retrieve(targets, k=8, rule="worldmem")
+    assert memory.retrieve(targets[:2], k=8, rule="worldmem").found.all()
+
+
+class Nearest(Rule):
+    def rank(self, query):
+        offsets = query.poses[:, None, :3, 3] - self.bank.host_poses[:, :3, 3]
+        return Ranking.by_score(1 / (1 + np.linalg.norm(offsets, axis=2)), query.k, query.excluded)
+
+
+class Broken(Rule):
+    answer = None
+
+    def rank(self, query):
+        return self.answer
+
+
+@pytest.fixture
+def own_rules(monkeypatch):
+    monkeypatch.setitem(sys.modules, "own_rules", SimpleNamespace(Nearest=Nearest, Broken=Broken))
+    memory = Memory()
+    memory.update([camera(y=y) for y in (0, 0.1, 5)])
+    return memory
+
+
+def test_a_users_rule_gets_joint_queries_and_coverage_for_free(own_rules):
+    targets = [camera(y=-0.1), camera(y=5, yaw=180)]
+    hits = own_rules.retrieve(targets, k=2, rule="own_rules:Nearest")
+    assert hits.ids.tolist() == [[0, 1], [2, 1]]
+    assert hits.coverage == pytest.approx([0.97, 0], abs=0.03)
+    hits = own_rules.retrieve(targets, k=2, rule="own_rules:Nearest", joint=True)
+    assert [sorted(row) for row in hits.ids.tolist()] == [[0, 2]] * 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        ([0], "should return a Ranking"),
+        (Ranking([0], [1.0], [True]), r"shape \(1, 1\)"),
+        (Ranking([[3]], [[1.0]], [[True]]), "rows from 0 to 2"),
+        (Ranking([[1]], [[1.0]], [[True]]), "rules out"),
+    ],
+)
+def test_a_users_rule_that_breaks_its_contract_is_told_so(own_rules, monkeypatch, answer, message):
+    monkeypatch.setattr(Broken, "answer", answer)
+    with pytest.raises(InputError, match=message):
+        own_rules.retrieve(camera(), rule="own_rules:Broken", exclude=[1])
