@@ -17,14 +17,22 @@ _DEPTH_STRIDE = 5
 _LEAST_VIEWS = 8
 # Of many views, a few runs of consecutive ones are used, to have both near and far pairs.
 _RUNS, _VIEWS_PER_RUN = 12, 4
-# Neighbours that turn by more than this many radians are not steps along one view of a scene.
+# A path is straight if neighbouring views turn by no more than this many radians.
 _MOST_TURN = 0.5
-# A camera takes at most this many frames to travel the depth of its scene.
-_MOST_FRAMES_PER_DEPTH = 40
+# A winding path can still be a video if only one frame in this many was kept.
+_LEAST_THINNING = 4
+# The most frames that a camera is believed to take to travel the depth of its scene.
+_FRAMES_PER_DEPTH_STRAIGHT, _FRAMES_PER_DEPTH_WINDING = 40, 12
 
 _CANDIDATES = np.geomspace(1 / 16, 1024, 29, dtype=np.float32)
 # The likeness of two views falls about as exp(-2 x), for x radians or scene depths between them.
 _FALL = 2.0
+# Beyond this, the exponential would only give slow, denormal numbers.
+_UNRELATED = 20
+# From no overlap to full overlap, likeness should rise at least this share of the way to 1.
+_LEAST_RISE = 0.4
+_MOST_CORRELATION = 0.999
+_TINY = 1e-3
 # The standard deviation of the guess from poses alone, in natural logarithms.
 _PRIOR_SPREAD = 1.5
 _LARGEST_INDOOR_FIT, _SURELY_OUTDOORS = 8.0, 24.0
@@ -58,10 +66,7 @@ def fit_scene_depth(
     views, *looks = (part.numpy() for part in downloaded(parts))
     metres, radians = host_separation(views, views)
 
-    frames = np.diff(some if ids is None else ids[some])
-    consecutive = np.diff(some) == 1
-    steps, turns = (part.diagonal(1)[consecutive] for part in (metres, radians))
-    guess = _guess_from_motion(steps, turns, frames[consecutive])
+    guess = _guess_from_motion(metres, radians, np.diff(some if ids is None else ids[some]))
     if not looks:
         return guess
     pairs = np.tri(len(some), k=-1, dtype=bool)
@@ -81,16 +86,21 @@ def cautious_depth(fitted: float) -> float:
     return float(np.interp(fitted, fits, (0, ROOM_DEPTH, ROOM_DEPTH, _SURELY_OUTDOORS / 2)))
 
 
-def _guess_from_motion(steps: Floats, turns: Floats, frames: NDArray[np.int64]) -> float:
-    """Long steps with a steady heading mean a large scene, such as a street.
+def _guess_from_motion(metres: Floats, radians: Floats, frames: NDArray[np.int64]) -> float:
+    """From the (N,N) separations of views that are so many (N-1,) frames apart, one to the next.
 
     Views are seldom kept further apart than half the distance to what they show. But a small
     budget spreads them over any area, so the camera's own speed sets a limit.
     """
-    if np.median(turns) > _MOST_TURN:
+    speed = np.median(metres.diagonal(1) / np.maximum(frames, 1))
+    if np.median(radians.diagonal(1)) <= _MOST_TURN:
+        spacing, limit = np.median(metres.diagonal(1)), speed * _FRAMES_PER_DEPTH_STRAIGHT
+    elif np.median(frames) >= _LEAST_THINNING:
+        spacing, limit = np.median(np.sort(metres)[:, 1]), speed * _FRAMES_PER_DEPTH_WINDING
+    else:
+        # These frames follow each other and yet have nothing in common: they are not a video.
         return ROOM_DEPTH
-    limit = _MOST_FRAMES_PER_DEPTH * np.median(steps / np.maximum(frames, 1))
-    return max(ROOM_DEPTH, float(min(2 * np.median(steps), limit)))
+    return max(ROOM_DEPTH, float(min(2 * spacing, limit)))
 
 
 def _fit_to_likeness(
@@ -103,18 +113,26 @@ def _fit_to_likeness(
     """
     turned = _unit(np.exp(-_FALL * radians.astype(np.float32)))
     apart = radians.astype(np.float32) + metres.astype(np.float32) / _CANDIDATES[:, None]
-    overlaps = np.exp(-_FALL * np.minimum(apart, 20))
-    overlaps, likeness = (
-        _unit(part - (part @ turned)[..., None] * turned) for part in (overlaps, likeness)
+    overlaps = np.exp(-_FALL * np.minimum(apart, _UNRELATED))
+    overlaps, residual = (
+        _centred(part - (part @ turned)[..., None] * turned) for part in (overlaps, likeness)
     )
-    correlation = (overlaps @ likeness).clip(0, 0.999)
+    # Views that overlap fully are nearly equal, so a candidate that explains only a faint trend
+    # has been fitted to noise.
+    rise = overlaps @ residual / ((overlaps**2).sum(1) + _TINY)
+    weight = (rise / (_LEAST_RISE * (1 - likeness.mean()) + _TINY)).clip(0, 1)
+    correlation = (weight * (_unit(overlaps) @ _unit(residual))).clip(0, _MOST_CORRELATION)
     steps = np.log(_CANDIDATES / guess)
     evidence = -views * np.log1p(-(correlation**2)) - (steps / _PRIOR_SPREAD) ** 2 / 2
     weights = np.exp(evidence - evidence.max())
     return guess * float(np.exp(weights @ steps / weights.sum()))
 
 
+def _centred(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.asarray(values - values.mean(-1, keepdims=True))
+
+
 def _unit(values: NDArray[np.float32]) -> NDArray[np.float32]:
     """Rows with a mean of 0 and a length of 1. A constant row becomes about zero."""
-    centred = values - values.mean(-1, keepdims=True)
-    return np.asarray(centred / (np.linalg.norm(centred, axis=-1, keepdims=True) + 1e-3))
+    centred = _centred(values)
+    return np.asarray(centred / (np.linalg.norm(centred, axis=-1, keepdims=True) + _TINY))

@@ -183,7 +183,9 @@ def _known_or_bridged(nearness: torch.Tensor) -> torch.Tensor:
     share, total, squares = (grids.blurred(part, span) for part in (known, nearness, nearness**2))
     level = squares.mul_(share).le_(total.square_().mul_(1 + _MOST_SPREAD**2))
     bridged = level.mul_(share.gt_(_LEAST_KNOWN_SHARE))
-    return grids.around(known, torch.add).ge_(_LEAST_KNOWN_NEIGHBOURS).maximum(known).maximum(bridged)
+    return (
+        grids.around(known, torch.add).ge_(_LEAST_KNOWN_NEIGHBOURS).maximum(known).maximum(bridged)
+    )
 
 
 def _without_cracks(choice: _Choice) -> _Choice:

@@ -1,9 +1,4 @@
-"""Which keyframes see which parts of a target's view.
-
-A target has no depth of its own, so a wall that no keyframe shows could hide anything. A keyframe
-therefore counts only if something says that it is of the target's own place: with depth, a chain
-of empty space between the two; without, that the two cameras are close for the scene's size.
-"""
+"""Which keyframes see which parts of a target's view."""
 
 import functools
 from collections.abc import Iterator
@@ -19,6 +14,7 @@ from keepsake_ros.compute.device import uploaded
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.geometry.projection import Cameras, cell_rays, in_view
 from keepsake_ros.geometry.scenery import Scenery
+from keepsake_ros.retrieval.places import close_by, linked
 from keepsake_ros.retrieval.rule import blocks, scene_depth_of, trust_of
 from keepsake_ros.retrieval.sampling import unit_cube
 from keepsake_ros.settings.memory import MemorySettings
@@ -37,17 +33,8 @@ _GAP_HIDDEN = 0.5
 # coverage. This share of them does, once the camera has moved by so many depths.
 _MISSED_SHARE_OF_GAPS, _TRAVEL_THAT_MOVES_GAPS = 0.2, 0.05
 
-# Distances between cameras, in depths of what the keyframe shows. Within the first there is hardly
-# room for a wall. The second is for the nearest keyframe of all.
-_BESIDE = 0.3
-_NEARBY = 1.2
-# Without depth, a keyframe counts within this many scene depths.
-_REACH = 0.9
 # With depth, walls decide, and keyframes count within this many scene depths.
 _RANGE = 8.0
-_LINKS_IN_A_CHAIN = 3
-# Two keyframes are of one place if they both see this many of the target's rays.
-_LEAST_SHARED_RAYS = 3
 # What was prepared for up to this many keyframes is kept for the next query.
 _MOST_KEPT = 128
 
@@ -121,16 +108,20 @@ class Sight:
         keyframes = self._keyframes.cameras.take(rows)
         metres = (targets.positions - keyframes.positions).norm(dim=(2, 3)).float()
         if self._keyframes.scenery is None:
-            return self._look_without_depth(targets.maps_to(keyframes), metres)
+            return self._look_without_depth(targets, keyframes, metres)
         return self._look_with_depth(self._keyframes.scenery, rows, targets, keyframes, metres)
 
-    def _look_without_depth(self, to_keyframes: torch.Tensor, metres: torch.Tensor) -> Seen:
-        shown = in_view(to_keyframes, _points_in_view(metres.device), self._scene_depth)
-        return Seen(shown, shown, shown, self._within_reach(metres), metres / self._scene_depth)
+    def _look_without_depth(self, targets: Cameras, keyframes: Cameras, metres: torch.Tensor) -> Seen:
+        shown = in_view(targets.maps_to(keyframes), _points_in_view(metres.device), self._scene_depth)
+        return Seen(shown, shown, shown, self._close_enough(keyframes, metres), metres / self._scene_depth)
 
-    def _within_reach(self, metres: torch.Tensor) -> torch.Tensor:
-        reach = self._settings.max_range or _REACH * self._scene_depth
-        return (metres <= reach).float()
+    def _close_enough(self, keyframes: Cameras, metres: torch.Tensor) -> torch.Tensor:
+        if self._settings.max_range:
+            return (metres <= self._settings.max_range).float()
+        positions = keyframes.positions[..., 0]
+        offsets = (positions - positions[:, :1]).float()
+        between = torch.cdist(offsets, offsets)
+        return close_by(metres / self._scene_depth, between / self._scene_depth)
 
     def _look_with_depth(
         self,
@@ -160,32 +151,10 @@ class Sight:
         # Each keyframe's image points for the target's camera, and then for the keyframes' own.
         others = to_keyframes[..., :3] @ to_targets[:, None, :, :, 3].mT + to_keyframes[..., 3:]
         depth_shares = scenery.depth_shares(rows, torch.cat([to_keyframes[..., 3:], others], 3))
-        linked = _linked(depth_shares, metres, typical_depth, surfaces)
-        linked *= metres <= (self._settings.max_range or _RANGE * self._scene_depth)
-        same_place = torch.lerp(self._within_reach(metres), linked, has_depth)
+        is_linked = linked(depth_shares, metres / typical_depth, surfaces)
+        is_linked *= metres <= (self._settings.max_range or _RANGE * self._scene_depth)
+        same_place = torch.lerp(self._close_enough(keyframes, metres), is_linked, has_depth)
         return Seen(shown, measured, sharp, same_place, metres / self._scene_depth)
-
-
-def _linked(
-    depth_shares: torch.Tensor, metres: torch.Tensor, depths: torch.Tensor, surfaces: torch.Tensor
-) -> torch.Tensor:
-    """(T,C): the keyframes that a chain of evidence ties to each target's place.
-
-    A chain starts at a keyframe that is beside the target or saw its position to be empty. It goes
-    on to keyframes of which one saw the other's position to be empty, or that share a surface.
-    """
-    of_target, of_keyframes = depth_shares[:, :, 0], depth_shares[:, :, 1:]
-    behind_a_surface = of_target > 1 + _SAME_SURFACE
-    metres = metres.masked_fill(behind_a_surface, torch.inf)
-    starts = (of_target < 1) | (metres <= _BESIDE * depths)
-    nearest = (metres == metres.amin(1, keepdim=True)) & (metres <= _NEARBY * depths)
-    linked = (starts | nearest).float()[:, None]
-
-    links = of_keyframes.lt_(1 - _SAME_SURFACE / 2)
-    links = links + links.mT + (surfaces @ surfaces.mT).ge_(_LEAST_SHARED_RAYS)
-    for _ in range(_LINKS_IN_A_CHAIN):
-        linked = torch.baddbmm(linked, linked, links)
-    return linked[:, 0].sign()
 
 
 def _prepare(bank: Bank, rows: NDArray[np.intp], scene_depth: float) -> _Keyframes:

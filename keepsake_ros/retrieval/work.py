@@ -23,7 +23,7 @@ def check_k(k: int) -> None:
 
 
 def work_of(targets: int, k: int, keyframes: int, rule: str) -> int:
-    """Targets x k x keyframes, times the rule's weight. A unit takes about a microsecond or less."""
+    """Targets x k x keyframes, times the rule's weight. A unit takes up to a microsecond or so."""
     picks = max(min(int(k), keyframes), _LEAST_K)
     return targets * picks * max(keyframes, _LEAST_KEYFRAMES) * _WEIGHTS.get(rule, 1)
 

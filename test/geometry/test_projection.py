@@ -24,7 +24,9 @@ def test_projection_agrees_with_the_pinhole_formula_even_in_utm(seed):
     pose[:3, 3] += utm
     across, down, depth = cameras_of([pose], utm).project(torch.tensor(points.T).float())[0]
     pixels = torch.stack([across / depth * 320, down / depth * 240], 1) - 0.5
-    np.testing.assert_allclose(pixels, local[:, :2] / local[:, 2:] * LENS[:2] + LENS[2:4], atol=0.01)
+    np.testing.assert_allclose(
+        pixels, local[:, :2] / local[:, 2:] * LENS[:2] + LENS[2:4], atol=0.01
+    )
     np.testing.assert_allclose(depth, local[:, 2], atol=1e-5)
 
 

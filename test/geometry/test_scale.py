@@ -32,3 +32,9 @@ def test_a_slow_drive_along_a_corridor_does_not_become_a_street(kept):
 def test_a_street_keeps_its_size(kept):
     street = np.array([camera(x=step / 2, yaw=10 * np.sin(step / 90)) for step in range(2000)])
     assert 10 < fitted(street, lambda poses: features_along(poses, 20), kept) < 40
+
+
+def test_a_drone_that_circles_is_not_taken_for_a_room():
+    flight = rooms.tour([0, 1], 150, np.random.default_rng(0))
+    flight[:, :3, 3] *= 30
+    assert fitted(flight, None, 32) > 15

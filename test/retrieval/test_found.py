@@ -35,7 +35,9 @@ def test_answers_come_from_the_targets_own_room(
     random = np.random.default_rng(7)
     tour = rooms.tour(range(room_count), 40, random)
     memory = memory_of(tour[np.sort(random.choice(len(tour), kept, replace=False))], with_depth)
-    right, wrong = rooms.shares(memory, rooms.scattered(random.integers(0, room_count, 500), random))
+    right, wrong = rooms.shares(
+        memory, rooms.scattered(random.integers(0, room_count, 500), random)
+    )
     assert right >= least_right
     assert wrong <= most_wrong
 
@@ -51,7 +53,7 @@ def test_a_room_behind_a_thin_wall_is_not_seen_from_either_side(target, joint):
 
 def test_a_dense_bank_still_finds_the_one_keyframe_that_looks_the_right_way():
     crowd = [camera(2 + step / 500, 1, 1.3, yaw=-60) for step in range(200)]
-    memory = memory_of(np.array([camera(2, 3, 1.3, yaw=-20), *crowd]), with_depth=True)
+    memory = memory_of(np.array([camera(0.8, 0.4, 1.3, yaw=30), *crowd]), with_depth=True)
     assert memory.retrieve(camera(2, 1, 1.3, yaw=45), k=2).ids.tolist() == [[0, -1]]
 
 

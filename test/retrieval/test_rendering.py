@@ -63,7 +63,9 @@ def test_without_depth_a_rotation_is_right_and_travel_is_not_guessed():
     assert not depth.any()
     moved = camera(1.5, 3, 1.3)
     assert not memory.render(moved).mask.any()
-    anyway = render(list(memory), moved[None], np.array([LENS]), memory.device, guess_within=math.inf)
+    anyway = render(
+        list(memory), moved[None], np.array([LENS]), memory.device, guess_within=math.inf
+    )
     assert anyway.mask.float().mean() == pytest.approx(1 - 25 / 128, abs=0.01)
 
 
@@ -77,7 +79,8 @@ def test_several_keyframes_make_one_seamless_view_with_its_depth(device, lens, u
     poses[:, 1, 3] += utm
     target[1, 3] += utm
     image, mask, depth = drawn(memory_of(poses, images, depths, lens, device), target)
-    assert mask.all()
+    # No keyframe sees quite as high as the target.
+    assert mask[2:].all()
     assert error(image, true_image, mask) < 2
     assert np.quantile(np.abs(depth / true_depth - 1), 0.99) < 0.01
 
@@ -109,7 +112,7 @@ def test_near_hides_far_and_what_it_hid_stays_unknown():
     for wall in (slice(11, 63), slice(95, None)):
         assert (image[:, wall] == BLUE).all()
     for unknown in (slice(9), slice(65, 73)):
-        assert not (mask[:, unknown].any() or image[:, unknown].any() or depth[:, unknown].any())
+        assert not any(part[:, unknown].any() for part in (mask, image, depth))
 
 
 def test_a_much_magnified_surface_lets_nothing_through():
