@@ -14,6 +14,7 @@ from keepsake_ros.cli.options import add_settings, settings_from
 _GROUPS = {
     "updates": "bench.library:updates",
     "queries": "bench.library:queries",
+    "context": "bench.context:context",
     "snapshots": "bench.library:snapshots",
     "encoder": "bench.encoding:encoder",
     "recordings": "bench.recordings:images_to_bank",

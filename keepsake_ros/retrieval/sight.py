@@ -111,9 +111,15 @@ class Sight:
             return self._look_without_depth(targets, keyframes, metres)
         return self._look_with_depth(self._keyframes.scenery, rows, targets, keyframes, metres)
 
-    def _look_without_depth(self, targets: Cameras, keyframes: Cameras, metres: torch.Tensor) -> Seen:
-        shown = in_view(targets.maps_to(keyframes), _points_in_view(metres.device), self._scene_depth)
-        return Seen(shown, shown, shown, self._close_enough(keyframes, metres), metres / self._scene_depth)
+    def _look_without_depth(
+        self, targets: Cameras, keyframes: Cameras, metres: torch.Tensor
+    ) -> Seen:
+        shown = in_view(
+            targets.maps_to(keyframes), _points_in_view(metres.device), self._scene_depth
+        )
+        return Seen(
+            shown, shown, shown, self._close_enough(keyframes, metres), metres / self._scene_depth
+        )
 
     def _close_enough(self, keyframes: Cameras, metres: torch.Tensor) -> torch.Tensor:
         if self._settings.max_range:
