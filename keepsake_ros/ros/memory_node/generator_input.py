@@ -141,7 +141,7 @@ class Receipts:
 
 
 def _bytes_in(frame: Any) -> int:
-    features = len(frame.features) * frame.features.itemsize
+    features: int = len(frame.features) * frame.features.itemsize
     return len(frame.image.data) + features + sum(len(tensor.data) for tensor in frame.tensors)
 
 
