@@ -41,9 +41,7 @@ class PrivateGraph(ExitStack):
         self.node = rclpy.create_node(node_name)
         self._children: list[subprocess.Popen[bytes]] = []
         self._diagnostics: deque[Any] = deque(maxlen=_FRESH_AFTER)
-        self.node.create_subscription(
-            DiagnosticArray, "/diagnostics", self._diagnostics.append, qos.LATEST
-        )
+        self.node.create_subscription(DiagnosticArray, "/diagnostics", self._note, qos.LATEST)
 
     def start(
         self, function: str, parameters: Mapping[str, object], arguments: Iterable[object] = ()
@@ -84,3 +82,6 @@ class PrivateGraph(ExitStack):
     def check(self) -> None:
         if any(child.poll() is not None for child in self._children):
             raise KeepsakeError("a node has stopped: its log is above")
+
+    def _note(self, diagnostics: Any) -> None:
+        self._diagnostics.append(diagnostics)
