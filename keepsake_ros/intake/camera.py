@@ -259,7 +259,7 @@ class CameraIntake:
         self._pair_with_depth(frame, frame_id)
         if frame.paired_depth:
             self._frame_counts.with_depth += 1
-        self._check(frame.calibration)
+        self._say_what_is_assumed(frame.calibration, frame_id)
         if self.on_frame:
             self.on_frame(frame, True)
         self._chunker.add(frame, _CHUNK_SHARE * self.most_bytes)
@@ -269,7 +269,14 @@ class CameraIntake:
             frame.stamp_ns, frame_id, frame.pose, frame.calibration
         )
 
-    def _check(self, calibration: Calibration) -> None:
+    def _say_what_is_assumed(self, calibration: Calibration, frame_id: str) -> None:
+        frame = self._poses.camera_frame(frame_id, self._is_first)
+        if base := self._poses.assumed_base(frame):
+            self._say_once(
+                "pose_frame",
+                f"the pose topic is taken to track {base!r}. If it tracks the camera, "
+                f"set pose_frame to {frame!r}",
+            )
         if calibration.intrinsics == NO_INTRINSICS:
             self._say_once("intrinsics", "the camera has no usable intrinsics: fov_deg applies")
         if fault := lens_fault(calibration):

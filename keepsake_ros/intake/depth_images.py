@@ -11,7 +11,7 @@ from keepsake_ros.bank.depth import in_metres
 from keepsake_ros.bank.frames import check_image_size
 from keepsake_ros.errors import InputError
 from keepsake_ros.intake.images import encoding_of, load_picture, open_picture, samples_of
-from keepsake_ros.intake.messages import DepthImage, Metres, frame_name, nanoseconds
+from keepsake_ros.intake.messages import DepthImage, Metres, stamp_and_frame
 
 DEPTH_DTYPES = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4", "64fc1": "f8"}
 # In ROS, floats are metres and integers millimetres (REP 118).
@@ -28,10 +28,7 @@ def from_depth(message: Any, units_per_metre: float = MILLIMETRES) -> DepthImage
         samples = _decompressed(message) if hasattr(message, "format") else _raw(message)
         return _as_metres(samples, units_per_metre)
 
-    header = message.header
-    return DepthImage(
-        nanoseconds(header.stamp), frame_name(header.frame_id), len(message.data), decode
-    )
+    return DepthImage(*stamp_and_frame(message), len(message.data), decode)
 
 
 def decode_depth_file(data: bytes, units_per_metre: float) -> Metres:

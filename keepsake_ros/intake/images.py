@@ -10,7 +10,8 @@ from PIL import Image
 
 from keepsake_ros.bank.frames import check_image_size
 from keepsake_ros.errors import InputError
-from keepsake_ros.intake.messages import CameraImage, LazyImage, Pixels, frame_name, nanoseconds
+from keepsake_ros.intake.levels import FULL_RANGE, Levels, Window
+from keepsake_ros.intake.messages import LazyImage, Pixels
 
 
 class _Layout(NamedTuple):
@@ -49,25 +50,14 @@ _DEPTH_ENCODINGS = ("16uc1", "32fc1", "64fc1")
 _FILE_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")
 
 
-def from_image(message: Any) -> CameraImage:
-    """From an Image or a CompressedImage."""
-
-    def open_image() -> LazyImage:
-        if hasattr(message, "format"):
-            return open_compressed(message.data, message.format)
-        return open_raw(message)
-
-    header = message.header
-    return CameraImage(nanoseconds(header.stamp), frame_name(header.frame_id), open_image)
-
-
 def encoding_of(message: Any) -> str:
     """An Image's encoding in lower case, or the one that a CompressedImage had before."""
-    encoding = message.format.partition(";")[0] if hasattr(message, "format") else message.encoding
-    return str(encoding).strip().lower()
+    encoding = message.format if hasattr(message, "format") else message.encoding
+    return str(encoding).partition(";")[0].strip().lower()
 
 
-def open_raw(message: Any) -> LazyImage:
+def open_raw(message: Any, levels: Levels | None = None) -> LazyImage:
+    """Checks an Image. Without a stream's `levels`, 16-bit samples keep their high byte."""
     _refuse_depth(message.encoding)
     if message.encoding.lower() in _TWO_PLANES:
         return _open_two_planes(message)
@@ -78,7 +68,8 @@ def open_raw(message: Any) -> LazyImage:
     samples = samples_of(message, f"u{layout.bytes_per_channel}", layout.channels)
     if layout.channels == 2 and message.width % 2:
         raise InputError(f"{_described(message)} needs an even width")
-    return LazyImage(message.width, message.height, lambda: _to_rgb(samples, layout))
+    window = _window(samples, layout, levels)
+    return LazyImage(message.width, message.height, lambda: _to_rgb(samples, layout, window))
 
 
 def _open_two_planes(message: Any) -> LazyImage:
@@ -126,18 +117,24 @@ def samples_of(message: Any, dtype: str, channels: int) -> NDArray[Any]:
     return np.ndarray((height, width, channels), sample, message.data, strides=strides)
 
 
-def open_compressed(data: Any, format: str = "") -> LazyImage:
+def open_compressed(data: Any, format: str = "", levels: Levels | None = None) -> LazyImage:
     """`format` is a CompressedImage's. The bytes, not its wording, say which codec it is."""
     original = format.partition(";")[0].strip().lower()
     _refuse_depth(original)
     picture = open_picture(data)
     is_mosaic = original.startswith("bayer") and original in _LAYOUTS
+    layout = _LAYOUTS[original if is_mosaic else "mono8"]
+    if picture.mode.startswith("I"):
+        # The levels must follow every image, whichever of them pass the gate.
+        load_picture(picture)
+        samples = np.array(picture, np.uint16)
+        window = _window(samples, layout, levels)
+        return LazyImage(*picture.size, lambda: _to_rgb(samples, layout, window))
 
     def decode() -> Pixels:
         load_picture(picture)
-        if picture.mode == "L" or picture.mode.startswith("I"):
-            grey = np.array(picture, np.uint8 if picture.mode == "L" else np.uint16)
-            return _to_rgb(grey, _LAYOUTS[original if is_mosaic else "mono8"])
+        if picture.mode == "L":
+            return _to_rgb(np.array(picture), layout, FULL_RANGE)
         return np.array(picture if picture.mode == "RGB" else picture.convert("RGB"))
 
     return LazyImage(*picture.size, decode)
@@ -171,8 +168,16 @@ def _refuse_depth(encoding: str) -> None:
         raise InputError(f"{encoding.upper()} is a depth image: use the camera's colour topic")
 
 
-def _to_rgb(samples: NDArray[Any], layout: _Layout) -> Pixels:
-    pixels = np.ascontiguousarray(samples >> 8 if samples.itemsize == 2 else samples, np.uint8)
+def _window(samples: NDArray[Any], layout: _Layout, levels: Levels | None) -> Window:
+    if levels is None or samples.itemsize == 1:
+        return FULL_RANGE
+    # Alpha may fill all 16 bits, whatever the colours use.
+    colours = samples[..., :3] if layout.channels > 1 else samples
+    return levels.window_for(colours, is_grey=layout.to_rgb == cv2.COLOR_GRAY2RGB)
+
+
+def _to_rgb(samples: NDArray[Any], layout: _Layout, window: Window) -> Pixels:
+    pixels = np.ascontiguousarray(window.applied(samples) if samples.itemsize == 2 else samples)
     if layout.to_rgb is None:
         return pixels
     return np.asarray(cv2.cvtColor(pixels, layout.to_rgb), dtype=np.uint8)

@@ -10,7 +10,7 @@ from keepsake_ros.geometry.intrinsics import Intrinsics
 from keepsake_ros.intake.calibration import Calibration
 
 SECOND = 1_000_000_000
-_TRANSPORTS = ("compressed", "compressedDepth")
+_TRANSPORTS = ("compressed", "compressedDepth", "ffmpeg", "foxglove")
 
 # (H,W,3) RGB.
 Pixels: TypeAlias = NDArray[np.uint8]
@@ -93,6 +93,13 @@ def nanoseconds(stamp: Any) -> int:
 
 def frame_name(frame_id: str) -> str:
     return frame_id.lstrip("/")
+
+
+def stamp_and_frame(image: Any) -> tuple[int, str]:
+    """Of any image message. A foxglove_msgs/CompressedVideo has no header."""
+    if hasattr(image, "header"):
+        return nanoseconds(image.header.stamp), frame_name(image.header.frame_id)
+    return nanoseconds(image.timestamp), frame_name(image.frame_id)
 
 
 def base_topic(image_topic: str) -> str:

@@ -31,14 +31,16 @@ class PoseSource:
         self.history = TransformHistory(settings.max_pose_gap)
         # The frame that the pose topic tracks, or _THE_CAMERA. None: poses come from tf.
         self._tracked: str | None = None
+        self._pose_topic = ""
         self._corrections: dict[str, Floats] = {}
         # The optical axes in a camera's frame.
         self.optical_axes = OPTICAL_IN_BODY if settings.camera_axes == "body" else np.eye(4)
         # By frame and by the size of the tf tree, which may still be growing.
         self._is_second: dict[tuple[str, int], bool] = {}
 
-    def expect_pose_topic(self) -> None:
+    def expect_pose_topic(self, name: str) -> None:
         """Until its first message, images wait rather than take their pose from tf."""
+        self._pose_topic = name
         self._tracked = self._tracked or _THE_CAMERA
 
     def add_pose(self, pose: Transform) -> None:
@@ -58,22 +60,29 @@ class PoseSource:
         """The tf frame of a camera whose images name `frame_id`."""
         return (is_first and frame_name(self.settings.camera_frame)) or frame_id
 
+    def assumed_base(self, frame: str) -> str | None:
+        """The robot's base, if the pose topic does not say what it tracks and is taken as that."""
+        if self._tracked != _THE_CAMERA:
+            return None
+        return base_tracked_by(self._pose_topic, frame, self.history)
+
     def locate(self, frame: str, stamp_ns: int, is_first: bool) -> Floats:
         """A camera frame's pose in the world, with optical axes."""
-        if self._tracked != _THE_CAMERA and frame in ("", self.world):
+        tracked = self.assumed_base(frame) or self._tracked
+        if tracked != _THE_CAMERA and frame in ("", self.world):
             raise TransformError(
                 f"the image's frame_id is {frame!r}, which names no camera: set camera_frame",
                 may_arrive=True,
             )
-        if self._tracked == _THE_CAMERA and not is_first:
+        if tracked == _THE_CAMERA and not is_first:
             raise TransformError(
                 "with several cameras and a pose topic, set pose_frame", may_arrive=True
             )
-        if self._tracked is None:
+        if tracked is None:
             return self.history.lookup(self.world, frame, stamp_ns) @ self.optical_axes
-        tracked = self.history.lookup(self.world, POSE_TOPIC_FRAME, stamp_ns)
-        mounting = self.history.lookup(self._tracked or frame, frame, stamp_ns)
-        return tracked @ mounting @ self.optical_axes
+        pose = self.history.lookup(self.world, POSE_TOPIC_FRAME, stamp_ns)
+        mounting = self.history.lookup(tracked or frame, frame, stamp_ns)
+        return pose @ mounting @ self.optical_axes
 
     def in_path_frame(self, frame: str, stamp_ns: int) -> Floats | None:
         """A camera frame's pose in path_frame, if that is set."""
@@ -139,6 +148,16 @@ class PoseSource:
                 f"{self.world} -> {transform.child} jumped {metres:.2f} m and {degrees:.1f} "
                 "degrees. Stored poses move only with a trajectory on corrected_path",
             )
+
+
+def base_tracked_by(pose_topic: str, camera: str, history: TransformHistory) -> str | None:
+    """The robot's base, if a topic that does not say what it tracks is likely to track that.
+
+    It is if tf mounts the camera on a base_link (REP 105), and the topic is not named for a camera.
+    """
+    if "cam" in pose_topic.lower():
+        return None
+    return next((name for name in history.ancestors(camera) if name.endswith("base_link")), None)
 
 
 def motion_between(first: Floats, second: Floats) -> tuple[float, float]:

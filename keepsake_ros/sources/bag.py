@@ -13,10 +13,22 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from keepsake_ros.errors import InputError
+from keepsake_ros.intake.image_stream import FFMPEG_PACKET, FOXGLOVE_VIDEO
 from keepsake_ros.sources.storage import BagFile, Topic
 from keepsake_ros.text import read_text
 
 TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+# The fields of the types that rosbags may lack.
+_DEFINITIONS = {
+    **dict.fromkeys(TF_TYPES, "geometry_msgs/TransformStamped[] transforms"),
+    FOXGLOVE_VIDEO: (
+        "builtin_interfaces/Time timestamp; string frame_id; uint8[] data; string format"
+    ),
+    FFMPEG_PACKET: (
+        "std_msgs/Header header; int32 width; int32 height; string encoding; uint64 pts; "
+        "uint8 flags; bool is_bigendian; uint8[] data"
+    ),
+}
 # Parts are name_0, name_1 and so on. ROS 1 puts each part's own date before the number.
 _PART_NAME = re.compile(r"(?P<stem>.*?)(_?\d{4}(-\d{2}){5})?_(?P<number>\d+)\.[^_]+")
 
@@ -74,7 +86,7 @@ class Bag:
 
 
 def _deserialise(topic: Topic, data: bytes) -> Any:
-    # Only standard types are read, so a bag need not carry their definitions.
+    # Only types that we know are read, so a bag need not carry their definitions.
     if topic.encoding == "ros1":
         return _types(Stores.ROS1_NOETIC).deserialize_ros1(data, topic.type)
     # rosbag2 can compress each message. CDR never starts with these bytes.
@@ -86,8 +98,8 @@ def _deserialise(topic: Topic, data: bytes) -> Any:
 @functools.cache
 def _types(store: Stores) -> Typestore:
     types = get_typestore(store)
-    for name in set(TF_TYPES) - types.types.keys():
-        types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", name))
+    for name in _DEFINITIONS.keys() - types.types.keys():
+        types.register(get_types_from_msg(_DEFINITIONS[name].replace("; ", "\n"), name))
     return types
 
 

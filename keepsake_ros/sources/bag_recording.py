@@ -1,13 +1,12 @@
 """A bag's chosen topics as the intake's messages."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.intake.calibration import from_camera_info
 from keepsake_ros.intake.depth_images import MILLIMETRES, from_depth
-from keepsake_ros.intake.images import from_image
+from keepsake_ros.intake.image_stream import ImageStream
 from keepsake_ros.intake.messages import (
     CameraImage,
     CorrectedPath,
@@ -79,18 +78,18 @@ class _Reader:
         yield from (transform for transform in poses.static if transform.child != poses.tracked)
 
         topics = [camera.image, camera.depth, *infos, *poses.tf, poses.pose, options.path_topic]
-        stamp_ns = 0
+        stream = ImageStream()
         for topic, message in self._bag.read(set(filter(None, topics))):
-            if topic == camera.image and isinstance(message, InputError):
-                yield CameraImage(stamp_ns, poses.camera_frame, partial(_raise, message))
-            elif topic == camera.image:
-                image = from_image(message)._replace(frame_id=poses.camera_frame)
-                stamp_ns = image.stamp_ns
-                yield image
+            if topic == camera.image:
+                yield from self._in_camera_frame(stream.images_in(message))
             elif not isinstance(message, InputError):
                 yield from self._converted(topic, message)
             elif (note := f"some messages on {topic} are malformed") not in self._bag.notes:
                 self._bag.notes.append(note)
+        yield from self._in_camera_frame(stream.finish())
+
+    def _in_camera_frame(self, images: list[CameraImage]) -> list[CameraImage]:
+        return [image._replace(frame_id=self.poses.camera_frame) for image in images]
 
     def _converted(self, topic: str, message: Any) -> Iterator[Message]:
         camera, poses = self.camera, self.poses
@@ -111,7 +110,3 @@ class _Reader:
             replaced = poses.camera_frame if poses.tracked == POSE_TOPIC_FRAME else poses.tracked
             transforms = (from_tf(each, static=is_static(topic)) for each in message.transforms)
             yield from (transform for transform in transforms if transform.child != replaced)
-
-
-def _raise(error: Exception) -> NoReturn:
-    raise error

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from keepsake_ros.errors import InputError
 from keepsake_ros.intake.depth_images import DEPTH_DTYPES
+from keepsake_ros.intake.image_stream import VIDEO_TYPES
 from keepsake_ros.intake.images import encoding_of
-from keepsake_ros.intake.messages import base_topic, camera_info_beside, frame_name
+from keepsake_ros.intake.messages import base_topic, camera_info_beside, stamp_and_frame
 from keepsake_ros.sources.bag import Bag
 from keepsake_ros.sources.recording import SourceOptions
 
-_IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+_IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage", *VIDEO_TYPES)
 _INFO_TYPE = "sensor_msgs/msg/CameraInfo"
 # Depth cameras publish these in the same encodings as depth.
 _NOT_DEPTH = re.compile(r"confidence|disparity|amplitude|thermal|infra|(\b|_)ir(\b|_)")
@@ -133,4 +134,4 @@ def _says_depth(topic: str) -> bool:
 
 def _frame_of(bag: Bag, topic: str) -> str:
     first = bag.first(topic)
-    return frame_name(first.header.frame_id) if first else ""
+    return stamp_and_frame(first)[1] if first else ""

@@ -18,6 +18,7 @@ from keepsake_ros.geometry.poses import checked_poses
 from keepsake_ros.intake.calibration import Calibration
 from keepsake_ros.intake.depth_images import decode_depth_file
 from keepsake_ros.intake.images import open_compressed
+from keepsake_ros.intake.levels import Levels
 from keepsake_ros.intake.messages import (
     NO_IMAGE,
     CameraImage,
@@ -202,8 +203,9 @@ def _euroc_camera(path: Path) -> tuple[Transform, Calibration]:
 
 
 def _image_files(listed: list[tuple[int, Path]]) -> Iterator[CameraImage]:
+    open_bytes = partial(open_compressed, levels=Levels())
     for stamp_ns, path in listed:
-        yield CameraImage(stamp_ns, CAMERA_FRAME, partial(_read, path, open_compressed))
+        yield CameraImage(stamp_ns, CAMERA_FRAME, partial(_read, path, open_bytes))
 
 
 def _depth_files(listed: list[tuple[int, Path]], units_per_metre: float) -> Iterator[DepthImage]:

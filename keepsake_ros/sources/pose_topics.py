@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from keepsake_ros.errors import InputError, TransformError
 from keepsake_ros.intake.messages import Transform, from_pose
-from keepsake_ros.intake.poses import POSE_TOPIC_FRAME
+from keepsake_ros.intake.poses import POSE_TOPIC_FRAME, base_tracked_by
 from keepsake_ros.intake.transforms import TransformHistory
 from keepsake_ros.rotations import placement_of
 from keepsake_ros.sources.bag import TF_TYPES, Bag
@@ -52,7 +52,13 @@ def choose_pose_topics(bag: Bag, topics: CameraTopics, options: SourceOptions) -
         parent = sample.parent or parent
         if parent == camera:
             camera = f"{camera}_camera"
-        tracked = options.pose_frame or sample.child or camera
+        tracked = options.pose_frame or sample.child
+        if not tracked and (tracked := base_tracked_by(pose, camera, tree)):
+            bag.notes.append(
+                f"{pose} is taken as the pose of {tracked!r}, on which tf mounts the camera. If it "
+                f"is the camera's own, pass --pose-frame {shlex.quote(camera)}"
+            )
+        tracked = tracked or camera
 
     if not has_depth_camera:
         depth_camera = camera

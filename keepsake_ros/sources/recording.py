@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from keepsake_ros.geometry.intrinsics import Intrinsics
-from keepsake_ros.intake.messages import CameraImage, DepthImage, Message, Transform
+from keepsake_ros.intake.messages import SECOND, CameraImage, DepthImage, Message, Transform
 
 CAMERA_FRAME = "camera"
+# Depth that is further ahead is on another clock, and must not use up the poses.
+_DEPTH_LEAD = SECOND
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,10 @@ def with_poses(messages: Iterable[Message], poses: Iterable[Transform]) -> Itera
     remaining = iter(poses)
     reached_ns = -math.inf
     for message in messages:
-        while isinstance(message, CameraImage | DepthImage) and reached_ns < message.stamp_ns:
+        needed_ns = reached_ns
+        if isinstance(message, CameraImage) or (isinstance(message, DepthImage) and message.stamp_ns < reached_ns + _DEPTH_LEAD):
+            needed_ns = message.stamp_ns
+        while reached_ns < needed_ns:
             pose = next(remaining, None)
             if pose is None:
                 break

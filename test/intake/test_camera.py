@@ -153,6 +153,20 @@ def test_a_pose_topic_tracks_the_camera_or_the_frame_it_is_mounted_on(settings, 
     assert rig.positions() == [x]
 
 
+@pytest.mark.parametrize(
+    ("topic", "settings", "x"),
+    [("/mavros/pose", {}, 5.5), ("/camera/pose", {}, 5), ("/pose", {"pose_frame": "camera"}, 5)],
+)
+def test_a_bare_pose_is_the_bases_where_tf_mounts_the_camera_on_one(topic, settings, x):
+    rig = Rig(**settings)
+    rig.poses.expect_pose_topic(topic)
+    rig.tf(0, x=0.5, link=("base_link", "camera"), static=True)
+    rig.poses.add_pose(Transform(SECOND, "map", "", (5, 0, 0), UPRIGHT))
+    rig.image(1)
+    assert rig.positions() == [x]
+    assert any("taken to track 'base_link'" in fault for fault in rig.faults) == (x == 5.5)
+
+
 def test_a_parked_robot_is_nearly_idle_yet_notices_a_changed_scene():
     rig, random = Rig(gate=True), np.random.default_rng(0)
     scene = np.full((240, 320, 3), 100)

@@ -1,6 +1,8 @@
 """Subscribes to one camera and feeds the intake."""
 
+import importlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, TransformStamped
@@ -12,7 +14,7 @@ from keepsake_ros.intake.calibration import from_camera_info
 from keepsake_ros.intake.camera import CameraIntake
 from keepsake_ros.intake.depth_images import from_depth
 from keepsake_ros.intake.frame_counts import FrameCounts
-from keepsake_ros.intake.images import from_image
+from keepsake_ros.intake.image_stream import VIDEO_TYPES, ImageStream
 from keepsake_ros.intake.messages import from_pose
 from keepsake_ros.intake.poses import PoseSource
 from keepsake_ros.ros import qos
@@ -44,6 +46,7 @@ class CameraInput:
         self._poses = poses
         self._frame_counts = frame_counts
         self._resources = resources
+        self._stream = ImageStream()
         self._subscriptions: list[MatchedSubscription] = []
         resources.callback(intake.flush)
 
@@ -51,7 +54,8 @@ class CameraInput:
         self._follow(
             camera_info_topic(node, topic), [CameraInfo], qos.CAMERA_INFO, self._on_camera_info
         )
-        self._image = self._follow(topic, _IMAGE_TYPES, qos.IMAGES, self._on_image, self._on_loss)
+        types = [*_IMAGE_TYPES, *_installed_video_types()]
+        self._image = self._follow(topic, types, qos.IMAGES, self._on_image, self._on_loss)
         # Ticks without a message. Unlike seconds, they do not pass while the process is held up.
         self._quiet = {self._image: 0}
         self._depth = self._depth_info = None
@@ -67,7 +71,7 @@ class CameraInput:
         if state.settings.pose_source == "topic" and topic == "image":
             self._pose = self._follow("pose", _POSE_TYPES, qos.POSES, self._on_pose)
             self._quiet[self._pose] = 0
-            poses.expect_pose_topic()
+            poses.expect_pose_topic(self._pose.name)
         self._refresh()
         resources.every(_TICK, self._tick)
 
@@ -104,11 +108,13 @@ class CameraInput:
 
     def _on_image(self, message: Any) -> None:
         self._quiet[self._image] = 0
-        if self._state.takes_frames:
-            self._intake.add_image(from_image(message))
-        else:
-            self._frame_counts.received += 1
-            self._frame_counts.drop("paused")
+        # A video is decoded even while paused, since each packet builds on those before it.
+        for image in self._stream.images_in(message):
+            if self._state.takes_frames:
+                self._intake.add_image(image)
+            else:
+                self._frame_counts.received += 1
+                self._frame_counts.drop("paused")
 
     def _on_camera_info(self, message: Any) -> None:
         self._intake.add_calibration(from_camera_info(message, self._image.name))
@@ -160,3 +166,13 @@ class CameraInput:
             kinds.get(subscription, "no_poses"),
             f"nothing has arrived on {subscription.name} for {seconds:.0f} s: {cause}",
         )
+
+
+def _installed_video_types() -> list[Any]:
+    """Their packages are no dependencies of ours, and come with the camera's transport."""
+    types = []
+    for name in VIDEO_TYPES:
+        package, _, message = name.split("/")
+        with suppress(ImportError, AttributeError):
+            types.append(getattr(importlib.import_module(f"{package}.msg"), message))
+    return types

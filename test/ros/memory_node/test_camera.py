@@ -13,6 +13,7 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from support import camera, random_images
 from tf2_msgs.msg import TFMessage
+from videos import colour, packets
 
 from keepsake_ros import Intrinsics
 from keepsake_ros.intake.images import open_raw
@@ -122,3 +123,17 @@ def test_images_lost_on_the_way_are_reported_with_the_remedy(graph):
     readings = graph.readings()
     lost = 21 - int(readings["frames_received"]) + int(readings["dropped.lost"])
     assert ("images are lost on the way" in graph.log) == (lost > 0)
+
+
+def test_a_video_topic_is_decoded(graph):
+    tree, images = (
+        graph.start().publisher(TFMessage, "/tf"),
+        graph.publisher(CompressedImage, "image"),
+    )
+    for index, packet in packets(count=6):
+        tree.publish(tf(1 + index / 5, index))
+        header = image(1 + index / 5).header
+        images.publish(CompressedImage(header=header, format="h264", data=array.array("B", packet)))
+    assert graph.drops_after(6) == {}
+    pixels = [open_raw(keyframe.image).decode()[9, 9] for keyframe in graph.keyframes().keyframes]
+    np.testing.assert_allclose(pixels, [colour(index) for index in range(6)], atol=5)
