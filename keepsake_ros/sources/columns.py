@@ -36,9 +36,11 @@ def named_columns(table: Table, width: int) -> Columns | None:
         names = [re.sub(_BRACKETED, "", label).strip(' "#%') for label in labels]
         if not any(re.fullmatch(r"q.*[w0-4]|.*[_ .]w|w|yaw", name) for name in names):
             continue
-        surplus = max(len(names) - width, 0)
-        if columns := _columns(labels[surplus:], names[surplus:]):
-            return columns
+        # Words of a remark may stand on either side of the names.
+        for start in range(max(len(names) - width, 0) + 1):
+            span = slice(start, start + width)
+            if columns := _columns(labels[span], names[span]):
+                return columns
         # A remark of another length merely uses such a word.
         if abs(len(names) - width) <= 1:
             raise InputError(
@@ -61,7 +63,7 @@ def _columns(labels: list[str], names: list[str]) -> Columns | None:
         prefix, axis = name[:-1], name[-1:]
         if prefix.startswith("q"):
             axis = _NUMBERED_AXES.get(axis, axis)
-        if axis in vectors[prefix] and axis in "xyzw" and axis:
+        if axis in ("x", "y", "z", "w") and axis in vectors[prefix]:
             return None
         vectors[prefix][axis] = index
     quaternions = [axes for axes in vectors.values() if axes.keys() >= set("xyzw")]

@@ -58,16 +58,19 @@ def with_poses(messages: Iterable[Message], poses: Iterable[Transform]) -> Itera
     remaining = iter(poses)
     reached_ns = -math.inf
     for message in messages:
-        needed_ns = reached_ns
-        if isinstance(message, CameraImage) or (isinstance(message, DepthImage) and message.stamp_ns < reached_ns + _DEPTH_LEAD):
-            needed_ns = message.stamp_ns
-        while reached_ns < needed_ns:
+        while _needs_later_poses(message, reached_ns):
             pose = next(remaining, None)
             if pose is None:
                 break
             reached_ns = pose.stamp_ns
             yield pose
         yield message
+
+
+def _needs_later_poses(message: Message, reached_ns: float) -> bool:
+    if isinstance(message, DepthImage):
+        return reached_ns < message.stamp_ns < reached_ns + _DEPTH_LEAD
+    return isinstance(message, CameraImage) and reached_ns < message.stamp_ns
 
 
 def in_natural_order(paths: Iterable[Path]) -> list[Path]:

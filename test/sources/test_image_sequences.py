@@ -118,6 +118,7 @@ def test_a_video_is_paired_by_row_or_by_time(replay, tmp_path, poses):
     )
 
 
+@pytest.mark.slow
 def test_a_broken_video_gets_one_message(tmp_path):
     video = tmp_path / "walk.mp4"
     video.write_bytes(b"no video")
@@ -133,6 +134,7 @@ def test_a_bag_can_take_its_poses_from_a_file(replay, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "frames"), [("memcam_test", 7601), ("tum_vi_room1", 16541)])
+@pytest.mark.slow
 def test_public_trajectories_replay(replay, shared, name, frames):
     result = replay(shared / f"data/trajectories/{name}.txt")
     assert (result["frames_read"], len(result["retained"])) == (frames, 32)

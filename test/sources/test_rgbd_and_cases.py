@@ -83,6 +83,7 @@ def test_a_tum_folder_picks_up_depth_txt(replay, tmp_path):
     assert replay(folder, "--no-depth")["depths"] == [None] * FRAMES
 
 
+@pytest.mark.slow
 def test_a_real_walk_keeps_its_measured_depth(replay, shared):
     folder = shared / "data/hololens_000"
     for keyframe in replay(folder)["memory"]:

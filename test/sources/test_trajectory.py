@@ -23,7 +23,7 @@ def read(tmp_path):
     "text",
     [
         "# format: timestamp tx ty tz qw qx qy qz\n1700000000.5 1 2 3 -0.5 0.1 0.5 0.7",
-        "# the columns are timestamp tx ty tz qw qx qy qz\n1700000000.5 1 2 3 -0.5 0.1 0.5 0.7",
+        "# we log timestamp tx ty tz qw qx qy qz in SI\n1700000000.5 1 2 3 -0.5 0.1 0.5 0.7",
         "qw,qz,qy,qx,tz,ty,tx,timestamp\n-0.5,0.7,0.5,0.1,3,2,1,1700000000.5",
         "time x y z q0 q1 q2 q3\n1700000000.5 1 2 3 -0.5 0.1 0.5 0.7",
         "id,t [ms],x,y,z,qx,qy,qz,qw,note\n7,1700000000500,1,2,3,0.1,0.5,0.7,-0.5,checked",

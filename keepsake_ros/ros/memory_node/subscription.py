@@ -74,7 +74,10 @@ class MatchedSubscription:
             for name, types in self._node.get_topic_names_and_types()
             if self._types.keys() & set(types)
             and name != self.name
+            and self._node.count_publishers(name)
             and not name.endswith(_OUR_PICTURES)
+            # Colour and depth have the same types.
+            and ("depth" in name.lower()) == ("depth" in self._topic.lower())
         ]
         if others:
             return f"nothing publishes it. Remap it with one of: {', '.join(others)}"

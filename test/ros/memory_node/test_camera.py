@@ -49,6 +49,7 @@ def test_late_tf_early_static_tf_latched_camera_info_and_remapping(graph):
 
 
 @pytest.mark.parametrize("message_type", [PoseStamped, Odometry, TransformStamped])
+@pytest.mark.slow
 def test_compressed_images_posed_by_a_topic(graph, message_type):
     graph.start(pose_source="topic")
     images = graph.publisher(CompressedImage, "image")
@@ -73,6 +74,7 @@ def test_compressed_images_posed_by_a_topic(graph, message_type):
 
 
 @pytest.mark.parametrize("size", [(480, 640), (1080, 1920)], ids=str)
+@pytest.mark.slow
 def test_large_images_arrive_from_a_stock_camera_that_restarts_as_best_effort(graph, size):
     if udp_buffer_limit() < ENOUGH_UDP_BUFFER:
         pytest.skip("net.core.rmem_max is too small for a best-effort camera with stock settings")
@@ -92,6 +94,7 @@ def test_large_images_arrive_from_a_stock_camera_that_restarts_as_best_effort(gr
     assert graph.keyframes().keyframes[0].image.height == size[0]
 
 
+@pytest.mark.slow
 def test_faults_are_counted_and_explained(graph):
     tree, images = graph.start().publisher(TFMessage, "/tf"), graph.publisher(Image, "image")
     depth = image(1.1)
@@ -106,12 +109,16 @@ def test_faults_are_counted_and_explained(graph):
     assert list(graph.keyframes().keyframes) == []
 
 
+@pytest.mark.slow
 def test_silence_names_the_topic_and_the_likely_remap(graph):
     graph.start().node.create_publisher(Image, "oak/rgb", 1)
+    graph.node.create_publisher(Image, "oak/depth", 1)
     graph.wait(lambda: f"nothing has arrived on {graph.namespace}/image for 5 s" in graph.log)
     assert f"image:={graph.namespace}/oak/rgb" in graph.log
+    assert "oak/depth" not in graph.log
 
 
+@pytest.mark.slow
 def test_images_lost_on_the_way_are_reported_with_the_remedy(graph):
     stock = os.environ | {"FASTDDS_BUILTIN_TRANSPORTS": "DEFAULT"}
     images = graph.start(env=stock).publisher(Image, "image", qos_profile_sensor_data)
@@ -125,6 +132,7 @@ def test_images_lost_on_the_way_are_reported_with_the_remedy(graph):
     assert ("images are lost on the way" in graph.log) == (lost > 0)
 
 
+@pytest.mark.slow
 def test_a_video_topic_is_decoded(graph):
     tree, images = (
         graph.start().publisher(TFMessage, "/tf"),

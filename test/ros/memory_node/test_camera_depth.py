@@ -28,6 +28,7 @@ STEREO = {"r": moved(turn_deg=2)[:3, :3], "p": [30, 0, 15, -3, 0, 30, 11, 0, 0, 
 
 
 @pytest.mark.parametrize("topic", ["/cam/image_raw", "/cam/image_rect"])
+@pytest.mark.slow
 def test_a_played_rgbd_bag_gives_the_node_the_keyframes_that_replay_gives(
     graph, keepsake, tmp_path, topic
 ):
@@ -67,6 +68,7 @@ def test_each_camera_takes_its_own_depth_and_goes_on_without_any(graph):
     front_depth.publish(packed)
     rear_depth.publish(depth_message(np.full((3, 4), 2.5, np.float32), 2 * SECOND, "camera"))
     rear.publish(image(2))
+    graph.readings(frames_considered=2)
     front.publish(image(3))
     assert graph.drops_after(3) == {}
     keyframes = map(keyframe_from, graph.keyframes().keyframes)
@@ -76,6 +78,7 @@ def test_each_camera_takes_its_own_depth_and_goes_on_without_any(graph):
 
 
 @pytest.mark.skipif(not HAS_MESSAGE_INFO, reason="Humble gives a callback no sequence numbers")
+@pytest.mark.slow
 def test_images_that_overflow_the_transports_queue_are_counted(graph):
     graph.start().publisher(TFMessage, "/tf_static", qos.LATCHED).publish(tf(0, 0))
     images = graph.publisher(Image, "image")
@@ -89,6 +92,7 @@ def test_images_that_overflow_the_transports_queue_are_counted(graph):
     assert "images are lost on the way" in graph.log
 
 
+@pytest.mark.slow
 def test_only_a_path_that_moves_something_closes_the_chunk_or_raises_the_version(graph):
     graph.start(path_frame="camera", chunk=2, stall_timeout=3600, gate=False)
     tree, images = graph.publisher(TFMessage, "/tf"), graph.publisher(Image, "image")
