@@ -76,6 +76,7 @@ def test_a_revisit_at_another_angle_is_aligned_first(evaluate, rollout, panorama
     assert row["revisit_ssim"] > 0.97
 
 
+@pytest.mark.slow
 def test_a_video_that_ignores_the_camera_gets_a_reason(evaluate, rollout, panorama, tmp_path):
     result = evaluate(
         *rollout("honest", drifting(panorama, ROUND_TRIP, np.uint8(40))),
@@ -92,6 +93,7 @@ def test_a_video_that_ignores_the_camera_gets_a_reason(evaluate, rollout, panora
     assert "only the 1 of 3 videos that got a score" in page
 
 
+@pytest.mark.slow
 def test_lpips_is_measured_on_request(evaluate, rollout, panorama, monkeypatch):
     """A narrow, seeded VGG16 spares the download. Only each stage's last layer has a set width."""
     torch.manual_seed(0)

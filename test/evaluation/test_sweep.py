@@ -82,6 +82,7 @@ def without_times(result):
     return strip(result["runs"]), strip(result["summary"]), result["advice"], result["recordings"]
 
 
+@pytest.mark.slow
 def test_it_keeps_what_replay_keeps_and_writes_three_files(
     evaluate, keepsake, tmp_path, tiny_encoder
 ):
@@ -206,6 +207,7 @@ def interrupt(monkeypatch, owner, name, after):
     return calls
 
 
+@pytest.mark.slow
 def test_an_interrupted_sweep_resumes(evaluate, tmp_path, monkeypatch, encoded):
     folder = write_tum(tmp_path / "walk", 40)
     quick = "--judge", "none", "--policies", "fifo,uniform,kcenter,unbounded"
@@ -312,6 +314,7 @@ finally:
 """
 
 
+@pytest.mark.slow
 def test_a_ray_cluster_gives_identical_results(keepsake, options, tmp_path, lab, panorama):
     pytest.importorskip("ray")
     options += ["--policies", "keepsake_plus", "lab:Oldest"]
