@@ -85,6 +85,7 @@ class Painter:
         self._trust, self._cost = ranks[:, :1], ranks[:, 1:]
         self._rows = torch.arange(len(keyframes), device=device)
         self._atlas = _Atlas([each.image for each in keyframes if each.image is not None], device)
+        self.pixels = self._atlas.pixels
 
         nearness = _nearness_of(keyframes, device)
         self._scenery = Scenery(nearness, _known_or_bridged(nearness), scene_depth)
@@ -146,7 +147,8 @@ class _Atlas:
             pixels[index, :height, :width] = image
             for column, value in enumerate((width, height, index * tallest)):
                 self._places[index, column].fill_(value)
-        self._pixels = pixels.flatten(0, 1).permute(2, 0, 1)
+        self.pixels = len(images) * tallest * widest
+        self._colours = pixels.flatten(0, 1).permute(2, 0, 1)
 
     def colours(
         self, to_sources: torch.Tensor, source: torch.Tensor, nearness: torch.Tensor
@@ -164,12 +166,12 @@ class _Atlas:
         across, down, depth = points.addcmul_(maps[:, :, 3], nearness.flatten(1)[:, None]).unbind(1)
         inside = torch.minimum(across, down).ge_(0).mul_(torch.maximum(across, down).lt_(depth))
 
-        _, atlas_height, atlas_width = self._pixels.shape
+        _, atlas_height, atlas_width = self._colours.shape
         x = across.div_(depth).nan_to_num_(0).mul_(widths).clamp_(min=0.5).clamp_(max=widths - 0.5)
         y = down.div_(depth).nan_to_num_(0).mul_(heights).clamp_(min=0.5).clamp_(max=heights - 0.5)
         grid = torch.stack([x.mul_(2 / atlas_width), y.add_(tops).mul_(2 / atlas_height)], 1)
         colours = F.grid_sample(
-            self._pixels.expand(count, -1, -1, -1), grid.sub_(1).mT[:, None], align_corners=False
+            self._colours.expand(count, -1, -1, -1), grid.sub_(1).mT[:, None], align_corners=False
         )
         return colours.view(count, 3, height, width), inside.view(source.shape)
 

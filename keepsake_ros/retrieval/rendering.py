@@ -27,6 +27,8 @@ from keepsake_ros.settings.memory import MemorySettings
 # Without depth a view is exact only for a pure rotation. This share of the scene's depth in travel
 # misplaces a surface at half or twice that depth by 3 to 6 degrees.
 GUESS_WITHIN = 0.1
+# Preparing keyframes is a third of the work of one view. Keeping this many pixels takes 25 MB.
+_MOST_KEPT_PIXELS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +78,7 @@ def render_bank(
                 chosen=chosen,
                 trust=trust_of(bank)[np.searchsorted(bank.ids, ids)],
                 scene_depth=scene_depth_of(bank, settings),
+                kept=bank.rules.setdefault("painter", {}),
             )
             finish_work(device)
         if device.type == "cuda":
@@ -95,6 +98,7 @@ def render(
     trust: Floats | None = None,
     scene_depth: float = ROOM_DEPTH,
     guess_within: float = GUESS_WITHIN,
+    kept: dict[object, Painter] | None = None,
 ) -> Rendered:
     """Draws K keyframes into N views.
 
@@ -111,6 +115,7 @@ def render(
         scene_depth: A keyframe without depth is taken to show a wall this many metres away.
         guess_within: Such a keyframe, or a wide gap in a keyframe's depth, is drawn only if its
             camera is within this share of that depth from the view's. Infinity always draws it.
+        kept: Holds the last prepared keyframes from one call to the next, for one bank.
 
     Raises:
         InputError: The views differ in size.
@@ -129,18 +134,23 @@ def render(
             return rendered
         all_poses = np.concatenate([[keyframe.pose for keyframe in keyframes], poses])
         all_rows = np.concatenate([[keyframe.intrinsics for keyframe in keyframes], intrinsics])
-        cameras = Cameras.of(all_poses, all_rows, poses[0, :3, 3], device, torch.float64)
+        cameras = Cameras.of(all_poses, all_rows, all_poses[0, :3, 3], device, torch.float64)
         targets = cameras.take(slice(len(keyframes), None))
         (ranks,) = uploaded([torch.from_numpy(ranks_of(keyframes, trust))], device)
         for views, rows in _runs(chosen):
-            sources = Cameras(*(torch.stack([part[row] for row in rows]) for part in cameras))
-            painter = Painter(
-                [keyframes[row] for row in rows],
-                sources,
-                torch.stack([ranks[row] for row in rows]),
-                scene_depth,
-                guess_within,
-            )
+            key = tuple(keyframe.id for keyframe in keyframes), tuple(rows)
+            painter = kept.get(key) if kept else None
+            if painter is None:
+                painter = Painter(
+                    [keyframes[row] for row in rows],
+                    Cameras(*(torch.stack([part[row] for row in rows]) for part in cameras)),
+                    torch.stack([ranks[row] for row in rows]),
+                    scene_depth,
+                    guess_within,
+                )
+                if kept is not None and painter.pixels <= _MOST_KEPT_PIXELS:
+                    kept.clear()
+                    kept[key] = painter
             for block in blocks(views, width * height * len(rows), device):
                 images, mask, depth = painter.paint(targets.take(block), height, width)
                 rendered.images[block] = images

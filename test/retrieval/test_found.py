@@ -29,6 +29,7 @@ def memory_of(poses, with_depth, **more):
         (100, 1024, False, 0.65, 0.1),
     ],
 )
+@pytest.mark.slow
 def test_answers_come_from_the_targets_own_room(
     room_count, kept, with_depth, least_right, most_wrong
 ):

@@ -186,3 +186,14 @@ def test_a_render_that_cannot_be_made_is_refused(poses, intrinsics, message):
     memory.update(camera())
     with pytest.raises(InputError, match=message):
         memory.render(poses, intrinsics)
+
+
+def test_what_is_kept_between_renders_does_not_outlive_its_keyframes():
+    memory = memory_of(camera(x=-0.1), [flat(RED)], [np.full((4, 4), 3.1)])
+    for pose in (camera(), camera(x=0.1)):
+        assert (memory.render(pose).images.numpy() == RED).all()
+    memory.update(
+        camera(), [flat(BLUE)], intrinsics=LENS, tensors={"depth": [np.full((4, 4), 3.0)]}
+    )
+    assert (memory.render(camera()).images.numpy() == BLUE).all()
+    assert (memory.render(camera(), exclude=[1]).images.numpy() == RED).all()
