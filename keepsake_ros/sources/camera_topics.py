@@ -7,10 +7,12 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from keepsake_ros.errors import InputError
+from keepsake_ros.geometry.poses import Floats, inverse
 from keepsake_ros.intake.depth_images import DEPTH_DTYPES
 from keepsake_ros.intake.image_stream import VIDEO_TYPES
 from keepsake_ros.intake.images import encoding_of
-from keepsake_ros.intake.messages import base_topic, camera_info_beside, stamp_and_frame
+from keepsake_ros.intake.messages import base_topic, camera_info_beside, placement, stamp_and_frame
+from keepsake_ros.rotations import pose_matrix
 from keepsake_ros.sources.bag import Bag
 from keepsake_ros.sources.recording import SourceOptions
 
@@ -28,6 +30,8 @@ class CameraTopics(NamedTuple):
     # The frames that their first messages name.
     image_frame: str
     depth_frame: str
+    # The depth camera's pose in the colour camera, where the bag has it outside tf.
+    depth_mounting: Floats | None
 
 
 def choose_camera_topics(bag: Bag, options: SourceOptions) -> CameraTopics:
@@ -42,6 +46,7 @@ def choose_camera_topics(bag: Bag, options: SourceOptions) -> CameraTopics:
         None if depth_info == info else depth_info,
         _frame_of(bag, image),
         _frame_of(bag, depth) if depth else "",
+        _realsense_mounting(bag, image, depth) if depth else None,
     )
 
 
@@ -94,8 +99,8 @@ def _camera_info_topic(bag: Bag, image: str, options: SourceOptions) -> str | No
     topics = bag.named(_INFO_TYPE)
     if options.camera_info_topic:
         return one_topic(bag, "camera-info", topics, options.camera_info_topic)
-    if camera_info_beside(image) in topics:
-        return camera_info_beside(image)
+    if own := _info_of(image, topics):
+        return own
     return topics[0] if len(topics) == len(bag.named(*_IMAGE_TYPES)) == 1 else None
 
 
@@ -103,7 +108,29 @@ def _depth_info_topic(bag: Bag, depth: str, options: SourceOptions) -> str | Non
     topics = bag.named(_INFO_TYPE)
     if options.depth_camera_info_topic:
         return one_topic(bag, "depth-camera-info", topics, options.depth_camera_info_topic)
-    return camera_info_beside(depth) if camera_info_beside(depth) in topics else None
+    return _info_of(depth, topics)
+
+
+def _info_of(image: str, topics: list[str]) -> str | None:
+    """The RealSense Viewer keeps a stream's image/data beside its info/camera_info."""
+    names = camera_info_beside(image), f"{_realsense_stream(image)}/info/camera_info"
+    return next((name for name in names if name in topics), None)
+
+
+def _realsense_mounting(bag: Bag, image: str, depth: str) -> Floats | None:
+    """The RealSense Viewer gives each stream the pose, in its axes, of one reference camera."""
+    references = []
+    for topic in (image, depth):
+        name = f"{_realsense_stream(topic)}/tf/0"
+        if name not in bag.named("geometry_msgs/msg/Transform") or not (pose := bag.first(name)):
+            return None
+        references.append(pose_matrix(*placement(pose.translation, pose.rotation)))
+    in_colour, in_depth = references
+    return in_colour @ inverse(in_depth)
+
+
+def _realsense_stream(topic: str) -> str:
+    return topic.removesuffix("/image/data")
 
 
 def _originals(topics: list[str]) -> list[str]:

@@ -60,7 +60,11 @@ def choose_pose_topics(bag: Bag, topics: CameraTopics, options: SourceOptions) -
             )
         tracked = tracked or camera
 
-    if not has_depth_camera:
+    if topics.depth_mounting is not None:
+        depth_camera = "keepsake_depth_optical"
+        mounting = placement_of(topics.depth_mounting)
+        static.append(Transform(0, camera, depth_camera, *mounting, static=True))
+    elif not has_depth_camera:
         depth_camera = camera
     elif tracked and (fixed := _fixed(survey.rigid, camera, depth_camera)):
         # The poses may cut the camera loose from tf, so the depth camera is hung from it directly.

@@ -3,8 +3,8 @@
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import closing
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
@@ -15,6 +15,7 @@ from mcap.stream_reader import StreamReader
 from rosbags import rosbag1, rosbag2
 
 from keepsake_ros.errors import InputError
+from keepsake_ros.sources import salvage
 
 BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".mcap.zstd", ".db3.zstd")
 
@@ -50,8 +51,7 @@ class BagFile:
                     shutil.copyfileobj(packed, unpacked)
             else:
                 plain.symlink_to(path.absolute())
-            self._storage: Storage = _Mcap(plain) if suffix == ".mcap" else _Rosbags(plain)
-            self.counts = self._storage.counts()
+            self._storage, self.counts = _opened(plain)
         except Exception as error:
             cause = str(error).replace(str(plain), str(path)) or type(error).__name__
             raise InputError(f"{path} cannot be read as a bag: {cause}") from None
@@ -68,6 +68,47 @@ class BagFile:
             note += f" ({type(error).__name__})"
             if note not in self._notes:
                 self._notes.append(note)
+
+
+def _opened(path: Path) -> tuple[Storage, Counter[Topic]]:
+    storage: Storage = _Mcap(path) if path.suffix == ".mcap" else _Rosbags(path)
+    try:
+        return storage, storage.counts()
+    except Exception:
+        if path.suffix != ".db3":
+            raise
+        with suppress(Exception):
+            storage = _CutSqlite(path)
+            return storage, storage.counts()
+        raise
+
+
+def _counted(messages: Iterable[tuple[Topic, bytes]]) -> Counter[Topic]:
+    """Up to the first damage."""
+    counts: Counter[Topic] = Counter()
+    with suppress(Exception):
+        for topic, _ in messages:
+            counts[topic] += 1
+    if not counts:
+        raise InputError("it ends before its first whole message")
+    return counts
+
+
+class _CutSqlite:
+    def __init__(self, path: Path) -> None:
+        self._path = salvage.with_whole_pages(path, path.with_name("whole_pages.db3"))
+
+    def counts(self) -> Counter[Topic]:
+        return _counted(self._messages())
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[Topic, bytes]]:
+        yield from ((topic, data) for topic, data in self._messages() if topic.name in names)
+        # Even if the messages' own pages are all there, the user should hear of the damage.
+        raise EOFError
+
+    def _messages(self) -> Iterator[tuple[Topic, bytes]]:
+        for name, type, data in salvage.rows_of_cut_database(self._path):
+            yield _topic(name, type, "cdr"), data
 
 
 class _Rosbags:
@@ -121,13 +162,7 @@ class _Mcap:
                 counts[_mcap_topic(channel, summary.schemas.get(channel.schema_id))] += count
             return counts
         with self._path.open("rb") as file:
-            try:
-                for topic, _ in _scan(file):
-                    counts[topic] += 1
-            except Exception:
-                if not counts:
-                    raise InputError("it ends before its first whole message") from None
-        return counts
+            return _counted(_scan(file))
 
     def read(self, names: Collection[str]) -> Iterator[tuple[Topic, bytes]]:
         with self._path.open("rb") as file:
@@ -147,9 +182,19 @@ class _Mcap:
                 yield topics[channel.id], message.data
 
 
+def _records(file: BinaryIO) -> Iterator[Any]:
+    try:
+        yield from StreamReader(file, validate_crcs=True).records
+    except Exception:
+        # The library gives nothing of a chunk that is not whole.
+        with suppress(Exception):
+            yield from salvage.records_of_cut_chunk(file)
+        raise
+
+
 def _scan(file: BinaryIO) -> Iterator[tuple[Topic, bytes]]:
     schemas, topics = {}, {}
-    for record in StreamReader(file, validate_crcs=True).records:
+    for record in _records(file):
         if isinstance(record, records.Schema):
             schemas[record.id] = record
         elif isinstance(record, records.Channel):

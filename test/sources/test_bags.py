@@ -3,6 +3,7 @@ import shlex
 import numpy as np
 import pytest
 from bags import FRAMES, MOUNT, PIXELS, Messages, assert_is_the_walk, body_pose, robot, shifted
+from mcap.writer import CompressionType
 from PIL import Image
 
 from keepsake_ros import Intrinsics
@@ -74,7 +75,10 @@ def test_missing_metadata_and_missing_parts_are_said(replay, tmp_path):
     assert "no usable metadata.yaml" in result["notes"][0]
 
 
-@pytest.mark.parametrize("options", [{}, {"use_chunking": False}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"use_chunking": False}, {"chunk_size": 10**6, "compression": CompressionType.NONE}],
+)
 def test_an_mcap_cut_short_is_read_up_to_the_cut(replay, tmp_path, options):
     path = Messages().images().poses("/pose").write_mcap(tmp_path / "run.mcap", **options)
     whole = path.read_bytes()
@@ -85,6 +89,20 @@ def test_an_mcap_cut_short_is_read_up_to_the_cut(replay, tmp_path, options):
     assert "cut short" in " ".join(result["notes"])
     path.write_bytes(whole[:30])
     assert "cannot be read as a bag" in replay(path)
+
+
+@pytest.mark.parametrize("share", [0.6, 0.75, 0.9])
+def test_a_database_cut_short_is_read_up_to_the_cut(replay, tmp_path, share):
+    path = Messages().images().poses("/pose").write_humble(tmp_path / "run.db3")
+    whole = path.read_bytes()
+    path.write_bytes(whole[: int(share * len(whole))])
+    result = replay(path, "--out", tmp_path)
+    count = len(result["retained"])
+    assert 3 <= count < FRAMES
+    assert_is_the_walk(result, count)
+    last = Image.open(tmp_path / f"keyframes/{count - 1}.png")
+    np.testing.assert_array_equal(last, PIXELS[count - 1])
+    assert "cut short" in " ".join(result["notes"])
 
 
 @pytest.mark.parametrize("name", ["run.mcap", "run.db3", "run.bag", "run.db3.zstd"])

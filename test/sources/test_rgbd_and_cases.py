@@ -67,6 +67,21 @@ def test_unregistered_depth_is_placed_wherever_the_poses_come_from(replay, tmp_p
     assert result["depths"] == pytest.approx(np.subtract(METRES, 0.1), abs=1e-5)
 
 
+def test_the_realsense_viewers_depth_is_registered_by_its_own_extrinsics(replay, tmp_path):
+    colour, depth = "/device_0/sensor_1/Color_0", "/device_0/sensor_0/Depth_0"
+    messages = Messages(ros1=True).poses("/pose")
+    messages.images(f"{colour}/image/data", "0").info(f"{colour}/info/camera_info")
+    messages.depths(f"{depth}/image/data", "0", "mono16")
+    messages.info(f"{depth}/info/camera_info", (12, 12, 7.5, 5.5, 16, 12))
+    for stream, z in ((colour, -0.1), (depth, 0)):
+        reference = np.eye(4)
+        reference[2, 3] = z
+        messages.add(0, f"{stream}/tf/0", messages.placed("Transform", "Vector3", reference))
+    result = replay(messages.write(tmp_path / "viewer.bag"))
+    assert result["memory"][0].intrinsics.fy == 41
+    assert result["depths"] == pytest.approx(np.subtract(METRES, 0.1), abs=1e-5)
+
+
 def test_a_tum_folder_picks_up_depth_txt(replay, tmp_path):
     folder = write_tum(tmp_path / "run")
     (folder / "depth.txt").write_text((folder / "rgb.txt").read_text().replace("rgb/", "depth_"))
@@ -115,6 +130,9 @@ def test_a_path_that_agrees_with_tf_changes_nothing(replay, tmp_path):
         "right_camera_baseline",
         "nanosecond_tum_rows",
         "nv12",
+        "db3_cut",
+        "mcap_cut_in_first_chunk",
+        "realsense_viewer_bag",
         "mocap_transform_topic",
         "robot_pose_topic_with_static_tf",
         "mono16_ten_bits",
