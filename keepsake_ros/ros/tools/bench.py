@@ -159,6 +159,8 @@ class _Trial:
         long_request.query.omit_images = True
         alone: list[float] = []
         beside: list[float] = []
+        before = self._graph.readings()
+        started = time.perf_counter()
         deadline = time.perf_counter() + seconds
         while time.perf_counter() < deadline or not beside:
             running = self.real.call_async(long_request)
@@ -167,7 +169,15 @@ class _Trial:
             raise_for(running.result().retrieval.status)
             while len(alone) < len(beside):
                 alone.append(self._timed_call(self.real, query())[0])
-        return _latency_figure("node_query_beside_long", beside, "no long query", alone)
+        after = self._graph.readings()
+
+        def more(key: str) -> int:
+            return int(after[key]) - int(before[key])
+
+        rate = more("frames_received") / (time.perf_counter() - started)
+        lost = more("dropped.overload") + more("dropped.no_pose")
+        figure = _latency_figure("node_query_beside_long", beside, "no long query", alone)
+        return figure._replace(note=f"{figure.note}; {rate:.1f} frames/s, {lost} dropped as late")
 
     def _timed_call(self, client: Any, request: Any) -> tuple[float, Any]:
         """The milliseconds that it took, and the Retrieval."""
