@@ -78,7 +78,9 @@ class Cameras(NamedTuple):
     def project(self, points: torch.Tensor) -> torch.Tensor:
         """(N,3,P) image points of (3,P) world points."""
         maps = self.to_image.flatten(0, 1)
-        return torch.addmm(maps[:, 3:], maps[:, :3], points).unflatten(0, (-1, 3))
+        return torch.addmm(maps[:, 3:], maps[:, :3], points).view(
+            len(maps) // 3, 3, points.shape[1]
+        )
 
     def see(self, depths: torch.Tensor, points: torch.Tensor, ranges: torch.Tensor) -> torch.Tensor:
         """(N,P) flags: which cameras, with (N,H,W) depths, see which of (3,P) surface points.

@@ -59,8 +59,8 @@ class Scenery:
         points = along_rays(to_targets, rays, depths)
         nearness = nearest_surfaces(points, *size)
         for times in magnifications:
-            coarse_size = (max(side // (times + 1), 1) for side in size)
-            coarse = nearest_surfaces(points, *coarse_size, depth_limit=depths / times)
+            height, width = (max(side // (times + 1), 1) for side in size)
+            coarse = nearest_surfaces(points, height, width, depth_limit=depths / times)
             nearness = torch.maximum(nearness, grids.repeated(coarse, *size))
         return grids.filled(nearness, self._default_nearness)
 

@@ -160,7 +160,8 @@ class _Atlas:
         rows = torch.arange(len(self._places), dtype=torch.float32, device=source.device)[:, None]
         is_source = source.flatten(1)[:, None].sub(rows).eq_(0)
         own = table.mT @ is_source
-        maps, (widths, heights, tops) = own[:, :12].unflatten(1, (3, 4)), own[:, 12:].unbind(1)
+        maps = own[:, :12].view(count, 3, 4, height * width)
+        widths, heights, tops = own[:, 12:].unbind(1)
         u, v, _ = cell_rays(height, width, source.device)
         points = torch.addcmul(maps[:, :, 2], maps[:, :, 0], u).addcmul_(maps[:, :, 1], v)
         across, down, depth = points.addcmul_(maps[:, :, 3], nearness.flatten(1)[:, None]).unbind(1)
