@@ -70,8 +70,8 @@ def test_requests_past_a_limit_or_naming_code_are_refused(graph, tmp_path):
     wide = Intrinsics(fx=900.0, fy=900.0, cx=960.0, cy=540.0)
     both = query_of(1, poses=[pose_message(camera())])
     refusals = {
-        "the limit is 67,108,864": (Retrieve, query_of(4096, k=32, rule="worldmem")),
-        "the limit for one reply": (Retrieve, query_of(1024, k=1024)),
+        "the limit is 67,108,864": (Retrieve, query_of(4096, k=100, rule="worldmem")),
+        "the limit for one reply": (Retrieve, query_of(520, k=1024)),
         "the limit is 256 MB": (Render, query_of(20, intrinsics=wide)),
         "at most 262,144 ids": (Retrieve, query_of(1, exclude_ids=range(300_000))),
         "1 to 16384 poses": (Render, query_of(16385)),
