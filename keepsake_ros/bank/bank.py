@@ -12,9 +12,9 @@ import torch
 from numpy.typing import NDArray
 
 from keepsake_ros.bank.clock import Clock
-from keepsake_ros.bank.columns import Columns
+from keepsake_ros.bank.columns import Columns, on_device
 from keepsake_ros.bank.keyframe import Keyframe
-from keepsake_ros.compute.device import uploaded
+from keepsake_ros.bank.paged import Paged, Rows
 from keepsake_ros.errors import NotStoredError
 
 
@@ -32,9 +32,8 @@ class Bank:
         version: Rises by one with each change.
         next_id: The id that the next frame will get.
         keyframes: B keyframes, ascending by id, like the rows of every array here.
-        columns: Their ids, stamps, poses and so on, as host arrays.
-        poses: (B,4,4) float64, on the memory's device.
-        features: (B,D) float32 of unit length on that device, or None for poses alone.
+        columns: Their ids, stamps, poses, features and so on, with a search by pose.
+        device: Where their images and tensors are, and where queries compute.
         policy_state: What the policy carries from one update to the next.
         trust: (B,), or one value for all: what a keyframe's score in a query is multiplied by.
         pinned: The ids that no policy may evict.
@@ -46,10 +45,9 @@ class Bank:
 
     version: int
     next_id: int
-    keyframes: tuple[Keyframe, ...]
+    keyframes: Sequence[Keyframe] = field(repr=False)
     columns: Columns = field(repr=False)
-    poses: torch.Tensor
-    features: torch.Tensor | None
+    device: torch.device
     policy_state: Any = field(default=None, repr=False)
     trust: NDArray[np.float64] | float = 1.0
     pinned: frozenset[int] = frozenset()
@@ -60,14 +58,16 @@ class Bank:
 
     @classmethod
     def empty(cls, device: torch.device) -> "Bank":
-        poses = torch.empty((0, 4, 4), dtype=torch.float64, device=device)
-        return cls(0, 0, (), Columns.of(()), poses, None)
+        return cls(0, 0, (), Columns.of(()), device)
 
     def with_keyframes(self, keyframes: Sequence[Keyframe], device: torch.device) -> "Bank":
-        """A copy that holds these, with the columns and the poses to match."""
-        columns = Columns.of(keyframes)
-        (poses,) = uploaded([torch.from_numpy(columns.poses)], device)
-        return replace(self, keyframes=tuple(keyframes), columns=columns, poses=poses)
+        """A copy that holds these in place of its own, row for row, with the columns to match."""
+        columns = Columns.of(keyframes, self.columns.features)
+        return replace(self, keyframes=_paged(keyframes), columns=columns, device=device)
+
+    def keyframes_after(self, gone: Rows, added: Sequence[Keyframe] = ()) -> Sequence[Keyframe]:
+        """Without these ascending rows, and with newer keyframes. It shares what is untouched."""
+        return _paged(self.keyframes).without(gone).joined(_paged(added))
 
     @property
     def ids(self) -> NDArray[np.int64]:
@@ -77,20 +77,33 @@ class Bank:
     def stamps(self) -> NDArray[np.int64]:
         return self.columns.stamps
 
-    @property
-    def host_poses(self) -> NDArray[np.float64]:
-        return self.columns.poses
+    # These four join the pages of the whole bank. For a few rows, use `columns`.
 
-    @property
+    @cached_property
+    def host_poses(self) -> NDArray[np.float64]:
+        """(B,4,4)"""
+        return self.columns.poses.whole()
+
+    @cached_property
     def intrinsics(self) -> NDArray[np.float64]:
         """(B,6) rows of fx, fy, cx, cy, width and height."""
-        return self.columns.intrinsics
+        return self.columns.intrinsics.whole()
+
+    @cached_property
+    def poses(self) -> torch.Tensor:
+        """(B,4,4) float64, on the device."""
+        return on_device(self.host_poses, self.device)
+
+    @property
+    def features(self) -> torch.Tensor | None:
+        """(B,D) float32 of unit length on the device, or None for poses alone."""
+        features = self.columns.features
+        return None if features is None else on_device(features.whole(), self.device)
 
     @cached_property
     def nbytes(self) -> int:
         """The size of its images, tensors, poses and features."""
-        features = 0 if self.features is None else self.features.nbytes
-        return self.poses.nbytes + features + int(self.columns.sizes.sum())
+        return int(self.columns.costs().sum())
 
     def recent(self, count: int) -> list[Keyframe]:
         """Those of the last `count` frames offered that are keyframes, oldest first."""
@@ -114,4 +127,8 @@ class Bank:
         if not 0 <= id < self.next_id:
             return None
         row = int(self.ids.searchsorted(id))
-        return row if row < len(self.keyframes) and self.keyframes[row].id == id else None
+        return row if row < len(self.ids) and self.ids[row] == id else None
+
+
+def _paged(keyframes: Sequence[Keyframe]) -> Paged:
+    return keyframes if isinstance(keyframes, Paged) else Paged.of_objects(keyframes)

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 
 from keepsake_ros.bank.blocks import blocks_of
-from keepsake_ros.bank.columns import Columns, as_objects
+from keepsake_ros.bank.columns import Columns
 from keepsake_ros.bank.depth import DEPTH
 from keepsake_ros.bank.frames import Frames
 from keepsake_ros.bank.grids import checked_colour_grids, colour_grids_of, depth_grids_of
 from keepsake_ros.bank.keyframe import Keyframe
+from keepsake_ros.bank.paged import Paged
 from keepsake_ros.bank.sharpness import sharpness_of
 from keepsake_ros.bank.storage import stored_on
 from keepsake_ros.compute.arrays import ArrayLike, as_floats
@@ -53,11 +54,11 @@ class Candidates:
             ids=np.arange(first_id, first_id + len(last)),
             stamps=frames.stamps[last],
             generations=np.array(frames.generations)[last],
-            poses=frames.poses[last],
-            intrinsics=frames.intrinsics[last],
+            poses=Paged.of(frames.poses[last]),
+            intrinsics=Paged.of(frames.intrinsics[last]),
             sizes=np.add.reduceat(frames.sizes, starts),
-            depth_grids=as_objects(depth_grids_of([depths[frame] for frame in last])),
-            colour_grids=as_objects(thumbnails),
+            depth_grids=Paged.of_objects(depth_grids_of([depths[frame] for frame in last])),
+            colour_grids=Paged.of_objects(thumbnails),
         )
 
     def __len__(self) -> int:

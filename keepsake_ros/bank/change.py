@@ -37,9 +37,13 @@ class Change:
     changed: bool = True
 
     @classmethod
-    def between(cls, old: Bank, new: Bank, ids: Sequence[int], why: Why) -> "Change":
-        admitted = new.ids[new.ids >= old.next_id].tolist()
-        evicted = np.setdiff1d(old.ids, new.ids, assume_unique=True).tolist()
+    def between(
+        cls, old: Bank, new: Bank, ids: Sequence[int], why: Why, evicted: list[int] | None = None
+    ) -> "Change":
+        """Giving `evicted` saves comparing the two banks."""
+        admitted = new.ids[new.ids.searchsorted(old.next_id) :].tolist()
+        if evicted is None:
+            evicted = np.setdiff1d(old.ids, new.ids, assume_unique=True).tolist()
         return cls(list(ids), admitted, evicted, new.version, why, changed=new is not old)
 
     def why(self, id: int) -> str:

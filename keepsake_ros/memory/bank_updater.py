@@ -1,6 +1,7 @@
 """Lets the policy choose the next bank, within the budgets of frames and of bytes."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,9 +10,8 @@ from numpy.typing import NDArray
 from keepsake_ros.bank.bank import Bank
 from keepsake_ros.bank.candidates import Candidates
 from keepsake_ros.bank.change import Why, nothing_evicted
-from keepsake_ros.bank.columns import Columns
+from keepsake_ros.bank.columns import Columns, other_rows
 from keepsake_ros.bank.sharpness import sharpness_of
-from keepsake_ros.compute.device import uploaded
 from keepsake_ros.errors import InputError, MemoryFullError
 from keepsake_ros.policies import make_policy
 from keepsake_ros.policies.pool import Pool, Selection
@@ -21,6 +21,13 @@ from keepsake_ros.settings.memory import MemorySettings
 _BYTES_PER_MB = 1e6
 
 
+class Outcome(NamedTuple):
+    bank: Bank
+    why: Why = nothing_evicted
+    # The ids, where they are known without comparing two banks.
+    evicted: list[int] | None = None
+
+
 class BankUpdater:
     """Its methods change nothing: each gives a new bank, and the reasons for evictions by id."""
 
@@ -28,6 +35,11 @@ class BankUpdater:
         self._settings = settings
         self._most_bytes = settings.budget_mb * _BYTES_PER_MB * share_of_bytes
         self.policy = make_policy(settings)
+        if settings.budget > self.policy.largest_budget:
+            raise InputError(
+                f"the policy {settings.policy} takes a budget of at most "
+                f"{self.policy.largest_budget}, not {settings.budget}: use keepsake_plus for more"
+            )
         if settings.recent_frames > settings.budget and self.policy.is_bounded:
             raise InputError(
                 f"a window of {settings.recent_frames} recent frames does not fit a budget of "
@@ -36,98 +48,79 @@ class BankUpdater:
 
     def with_frames(
         self, bank: Bank, candidates: Candidates, features: torch.Tensor | None
-    ) -> tuple[Bank, Why]:
+    ) -> Outcome:
         """The bank after an update. `features` has a row of unit length for each candidate."""
-        if bank.keyframes and _describe(bank.features) != _describe(features):
+        new = candidates.columns.with_features(features)
+        if bank.keyframes and _describe(bank.columns) != _describe(new):
             raise InputError(
-                f"the stored keyframes have {_describe(bank.features)}, but these frames have "
-                f"{_describe(features)}: one memory takes one kind"
+                f"the stored keyframes have {_describe(bank.columns)}, but these frames have "
+                f"{_describe(new)}: one memory takes one kind"
             )
-        if bank.features is not None and features is not None:
-            features = torch.cat([bank.features, features])
-        new = candidates.columns
         if candidates.has_stamps:
             observed = new.generations == 0
             clock = bank.clock.advanced(new.ids[observed], new.stamps[observed])
         else:
             clock = bank.clock.without_stamps(new.ids)
         bank = replace(bank, next_id=bank.next_id + len(candidates), clock=clock)
-        columns = bank.columns.joined(new)
-        (new_poses,) = uploaded([torch.from_numpy(new.poses)], bank.poses.device)
-        pool = self._pool(bank, columns, torch.cat([bank.poses, new_poses]), features)
-        return self._chosen(
-            bank, columns, pool._replace(sharpness=candidates.sharpness), candidates
-        )
+        pool = self._pool(bank, bank.columns.joined(new))
+        return self._chosen(bank, replace(pool, sharpness=candidates.sharpness), candidates)
 
-    def trimmed(self, bank: Bank) -> tuple[Bank, Why]:
+    def trimmed(self, bank: Bank) -> Outcome:
         """The bank within the budgets, and with the policy's state. It may be the same bank."""
         if not bank.keyframes or self._can_go_on_from(bank):
-            return bank, nothing_evicted
-        pool = self._pool(bank, bank.columns, bank.poses, bank.features)
+            return Outcome(bank)
+        pool = self._pool(bank, bank.columns)
         if bank.policy_state is None:
             # The policy has not met these keyframes, so they are offered as new.
             images = [keyframe.image for keyframe in bank.keyframes]
-            pool = pool._replace(stored=0, sharpness=lambda: sharpness_of(images))
-        return self._chosen(bank, bank.columns, pool, None)
+            pool = replace(pool, stored=0, sharpness=lambda: sharpness_of(images))
+        return self._chosen(bank, pool, None)
 
     def _can_go_on_from(self, bank: Bank) -> bool:
         fits = len(bank.keyframes) <= self._settings.budget or not self.policy.is_bounded
         has_state = bank.policy_state is not None or not self.policy.has_state
         return fits and has_state and bank.nbytes <= self._most_bytes
 
-    def _pool(
-        self, bank: Bank, columns: Columns, poses: torch.Tensor, features: torch.Tensor | None
-    ) -> Pool:
+    def _pool(self, bank: Bank, columns: Columns) -> Pool:
         budget = self._settings.budget
         if len(bank.pinned) > budget and self.policy.is_bounded:
             raise InputError(f"{len(bank.pinned)} pinned keyframes do not fit a budget of {budget}")
         return Pool(
-            ids=columns.ids.tolist(),
-            poses=poses,
-            features=features,
+            columns=columns,
+            device=bank.device,
             budget=budget,
-            generations=columns.generations.tolist(),
             stored=len(bank.keyframes),
             state=bank.policy_state,
             pinned=columns.ids.searchsorted(sorted(bank.pinned)).tolist(),
-            stamps=columns.stamps,
-            host_poses=columns.poses,
-            intrinsics=columns.intrinsics,
-            depth_grids=columns.depth_grids.tolist(),
-            colour_grids=columns.colour_grids.tolist(),
         )
 
-    def _chosen(
-        self, bank: Bank, columns: Columns, pool: Pool, candidates: Candidates | None
-    ) -> tuple[Bank, Why]:
-        selection = self._selection(bank, columns, pool)
-        rows = np.array(selection.rows)
-        device = pool.poses.device
+    def _chosen(self, bank: Bank, pool: Pool, candidates: Candidates | None) -> Outcome:
+        selection = self._selection(bank, pool)
+        ids = pool.ids
+        rows = np.asarray(selection.rows)
         stored = len(bank.keyframes)
-        keyframes = list(map(bank.keyframes.__getitem__, rows[rows < stored].tolist()))
-        if candidates is not None:
-            keyframes += candidates.keyframes((rows[rows >= stored] - stored).tolist(), device)
-        (index,) = uploaded([torch.from_numpy(rows)], device)
+        gone = other_rows(rows, len(ids))
+        evicted = gone[gone < stored]
+        admitted = (rows[rows.searchsorted(stored) :] - stored).tolist()
+        added = candidates.keyframes(admitted, bank.device) if candidates else []
         chosen = replace(
             bank,
-            keyframes=tuple(keyframes),
-            columns=columns.take(rows),
-            poses=pool.poses.index_select(0, index),
-            features=None if pool.features is None else pool.features.index_select(0, index),
+            keyframes=bank.keyframes_after(evicted, added),
+            columns=pool.columns.without(gone),
             policy_state=selection.state,
             trust=selection.trust,
         )
-        ids = columns.ids
-        return chosen, lambda id: selection.why(int(ids.searchsorted(id)))
+        return Outcome(
+            chosen, lambda id: selection.why(int(ids.searchsorted(id))), ids[evicted].tolist()
+        )
 
-    def _selection(self, bank: Bank, columns: Columns, pool: Pool) -> Selection:
+    def _selection(self, bank: Bank, pool: Pool) -> Selection:
         """Lowers the budget of frames until what the policy keeps fits the budget of bytes."""
-        feature_bytes = 0 if pool.features is None else pool.features[0].nbytes
-        sizes = columns.sizes + pool.poses[0].nbytes + feature_bytes
+        sizes = pool.columns.costs()
         most = self._most_bytes
         fewest = max(len(pool.pinned), 1)
         window = np.arange(
-            columns.ids.searchsorted(bank.next_id - self._settings.recent_frames), len(sizes)
+            pool.ids.searchsorted(bank.next_id - self._settings.recent_frames), len(sizes)
         )
         least_cut = 1
         while True:
@@ -148,7 +141,7 @@ class BankUpdater:
             # No more can stay than the smallest that fit. The policy may prefer larger ones, so
             # the cut doubles, which bounds the number of tries.
             could_fit = int(np.sort(sizes[selection.rows]).cumsum().searchsorted(most, "right"))
-            pool = pool._replace(budget=max(min(could_fit, count - least_cut), fewest))
+            pool = replace(pool, budget=max(min(could_fit, count - least_cut), fewest))
             least_cut *= 2
 
 
@@ -159,8 +152,9 @@ def _with_window(pool: Pool, window: NDArray[np.intp]) -> Pool:
     unpinned = np.setdiff1d(window, pool.pinned)
     room = max(pool.budget - len(pool.pinned), 0)
     recent = unpinned[max(len(unpinned) - room, 0) :].tolist()
-    return pool._replace(pinned=sorted([*pool.pinned, *recent]), recent=recent)
+    return replace(pool, pinned=sorted([*pool.pinned, *recent]), recent=recent)
 
 
-def _describe(features: torch.Tensor | None) -> str:
-    return "poses alone" if features is None else f"features of length {features.shape[1]}"
+def _describe(columns: Columns) -> str:
+    features = columns.features
+    return "poses alone" if features is None else f"features of length {len(features[0])}"

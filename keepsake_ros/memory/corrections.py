@@ -90,7 +90,7 @@ class Correction:
                 bank.keyframes, moves, self._of_its_time, strict=True
             )
         ]
-        device = bank.poses.device
+        device = bank.device
         moved = bank.with_keyframes(keyframes, device)
         if arrays := policy_arrays(policy, bank):
             state = policy.state_from(with_rows_moved(arrays, self._moves_of_state), device)

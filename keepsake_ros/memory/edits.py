@@ -1,15 +1,12 @@
 """An operator's changes to a bank. Each gives a new bank, or the same one if nothing changes."""
 
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from keepsake_ros.bank.bank import Bank
 from keepsake_ros.bank.clock import Clock
-from keepsake_ros.compute.device import uploaded
 from keepsake_ros.memory.policy_arrays import policy_arrays, without_rows_between
 from keepsake_ros.policies.pool import Policy
 
@@ -23,7 +20,7 @@ def emptied(bank: Bank) -> Bank:
     if not bank.keyframes:
         return bank
     return replace(
-        Bank.empty(bank.poses.device),
+        Bank.empty(bank.device),
         instance=bank.instance,
         version=bank.version,
         next_id=bank.next_id,
@@ -37,15 +34,12 @@ def without(bank: Bank, gone: NDArray[np.bool_]) -> Bank:
         return bank
     if gone.all():
         return emptied(bank)
-    rows = np.flatnonzero(~gone)
-    (index,) = uploaded([torch.from_numpy(rows)], bank.poses.device)
+    rows = np.flatnonzero(gone)
     return replace(
         bank,
-        keyframes=tuple(compress(bank.keyframes, ~gone)),
-        columns=bank.columns.take(rows),
-        poses=bank.poses[index],
-        features=None if bank.features is None else bank.features[index],
-        trust=np.broadcast_to(bank.trust, len(gone))[rows],
+        keyframes=bank.keyframes_after(rows),
+        columns=bank.columns.without(rows),
+        trust=np.broadcast_to(bank.trust, len(gone))[~gone],
         pinned=bank.pinned.difference(bank.ids[gone].tolist()),
     )
 
@@ -55,7 +49,7 @@ def without_period(bank: Bank, policy: Policy, start_ns: int, end_ns: int) -> Ba
     arrays = policy_arrays(policy, bank)
     remaining = without_rows_between(arrays, start_ns, end_ns)
     if remaining is not arrays:
-        state = policy.state_from(remaining, bank.poses.device) if remaining else None
+        state = policy.state_from(remaining, bank.device) if remaining else None
         bank = replace(bank, policy_state=state)
     gone = [
         any(start_ns <= frame.stamp_ns <= end_ns for frame in keyframe.block)

@@ -164,8 +164,8 @@ class Memory(MemoryReader):
             unit = (
                 None if features is None else unit_features(features, len(candidates), self.device)
             )
-            bank, why = self._updater.with_frames(bank, candidates, unit)
-            return self._commit(bank, why, candidates.columns.ids.tolist())
+            outcome = self._updater.with_frames(bank, candidates, unit)
+            return self._commit(*outcome, ids=candidates.columns.ids.tolist())
 
     def pin(self, ids: Iterable[int]) -> Change:
         """Protects these keyframes from every policy. They still count towards the budget.
@@ -196,8 +196,7 @@ class Memory(MemoryReader):
             raise InputError(f"the end, {end_ns} ns, is before the start, {start_ns} ns")
         with self._turn():
             bank = edits.without_period(self.bank, self._updater.policy, start_ns, end_ns)
-            bank, _ = self._updater.trimmed(bank)
-            return self._commit(bank, _forgotten)
+            return self._commit(self._updater.trimmed(bank).bank, _forgotten)
 
     def reset(self) -> Change:
         """Forgets everything. Ids go on from where they were."""
@@ -340,7 +339,7 @@ class Memory(MemoryReader):
             has_other_weights = self.encoder and bank.encoder not in (None, self.encoder.identity)
             if has_other_weights or restoring.is_encoded_otherwise(snapshot, self.settings):
                 bank = restoring.reencoded(bank, self.load_encoder())
-            bank, why = self._updater.trimmed(bank)
+            bank, why, _ = self._updater.trimmed(bank)
             self._show(replace(bank, next_id=max(bank.next_id, self.bank.next_id)))
             left_out = np.setdiff1d(snapshot.bank.ids, bank.ids).tolist()
             return Change([], self.ids, left_out, bank.version, why)
@@ -366,11 +365,17 @@ class Memory(MemoryReader):
         if self._is_discarded:
             raise InputError("this branch has been discarded")
 
-    def _commit(self, bank: Bank, why: Why = nothing_evicted, ids: Sequence[int] = ()) -> Change:
+    def _commit(
+        self,
+        bank: Bank,
+        why: Why = nothing_evicted,
+        evicted: list[int] | None = None,
+        ids: Sequence[int] = (),
+    ) -> Change:
         old = self.bank
         if bank is not old:
             self._show(replace(bank, version=old.version + 1))
-        return Change.between(old, self.bank, ids, why)
+        return Change.between(old, self.bank, ids, why, evicted)
 
     def _show(self, bank: Bank) -> None:
         """To queries, which on a GPU run on another stream."""

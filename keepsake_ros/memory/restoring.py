@@ -36,13 +36,8 @@ def restored_bank(
             state = policy.state_from(snapshot.policy_arrays, device)
     if device.type == "cpu":
         return replace(bank, policy_state=state)
-    return replace(
-        bank,
-        keyframes=tuple(stored_on(device, bank.keyframes)),
-        poses=bank.poses.to(device),
-        features=None if bank.features is None else bank.features.to(device),
-        policy_state=state,
-    )
+    on_device = bank.with_keyframes(stored_on(device, bank.keyframes), device)
+    return replace(on_device, policy_state=state)
 
 
 def refuse_named_code(snapshot: Snapshot, path: Path, overrides: Mapping[str, object]) -> None:
@@ -61,13 +56,15 @@ def is_encoded_otherwise(snapshot: Snapshot, settings: MemorySettings) -> bool:
     if bank.encoder:
         return recipe_of(snapshot.settings) != recipe_of(settings)
     has_images = any(keyframe.image is not None for keyframe in bank.keyframes)
-    return bank.features is None and has_images and settings.encoder != "none"
+    return bank.columns.features is None and has_images and settings.encoder != "none"
 
 
 def reencoded(bank: Bank, encoder: Encoder | None) -> Bank:
     """The policy's state goes, since it holds the old encoder's features."""
     if encoder is None:
-        return replace(bank, features=None, encoder=None, policy_state=None)
+        return replace(
+            bank, columns=bank.columns.with_features(None), encoder=None, policy_state=None
+        )
     images = [keyframe.image for keyframe in bank.keyframes if keyframe.image is not None]
     if len(images) < len(bank.keyframes):
         raise SnapshotError(
@@ -75,4 +72,5 @@ def reencoded(bank: Bank, encoder: Encoder | None) -> Bank:
             "an image to encode anew: keep that encoder"
         )
     features = unit_features(encoder(images), len(images), encoder.device)
-    return replace(bank, features=features, encoder=encoder.identity, policy_state=None)
+    columns = bank.columns.with_features(features)
+    return replace(bank, columns=columns, encoder=encoder.identity, policy_state=None)

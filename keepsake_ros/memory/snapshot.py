@@ -12,6 +12,7 @@ from keepsake_ros.bank.clock import Clock
 from keepsake_ros.bank.columns import Columns
 from keepsake_ros.bank.frames import unit_features
 from keepsake_ros.bank.grids import with_grids
+from keepsake_ros.bank.paged import Paged
 from keepsake_ros.bank.storage import on_host
 from keepsake_ros.errors import SnapshotError
 from keepsake_ros.memory.archive import ArchiveReader, Entry, reading, writing
@@ -124,10 +125,9 @@ def _read_bank(archive: ArchiveReader) -> Bank:
     return Bank(
         version=checked_integer(manifest["version"]),
         next_id=next_id,
-        keyframes=tuple(keyframes),
-        columns=columns,
-        poses=torch.from_numpy(columns.poses),
-        features=features,
+        keyframes=Paged.of_objects(keyframes),
+        columns=columns.with_features(features),
+        device=torch.device("cpu"),
         trust=trust,
         pinned=frozenset(entry["id"] for entry in entries if entry["pinned"]),
         encoder=None if manifest["encoder"] is None else str(manifest["encoder"]),

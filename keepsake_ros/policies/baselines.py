@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
+from keepsake_ros.bank.columns import other_rows
 from keepsake_ros.geometry.distance import separation
+from keepsake_ros.limits import MAX_PAIRWISE_BUDGET
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 
 _OLDEST = "it was the oldest"
@@ -23,26 +25,26 @@ class Fifo(Policy):
     """Evicts the oldest."""
 
     def select(self, pool: Pool) -> Selection:
-        unpinned = np.setdiff1d(np.arange(len(pool.ids)), pool.pinned)
-        newest = unpinned[::-1][: pool.budget - len(pool.pinned)]
-        return Selection([*pool.pinned, *newest.tolist()], lambda row: _OLDEST)
+        unpinned = other_rows(pool.pinned, len(pool.ids))
+        oldest = unpinned[: max(len(pool.ids) - pool.budget, 0)]
+        return Selection(other_rows(oldest, len(pool.ids)), lambda row: _OLDEST)
 
 
 class Uniform(Policy):
     """Spreads the budget evenly over all frames so far, without knowing how many will come."""
 
     def select(self, pool: Pool) -> Selection:
-        rows = list(range(len(pool.ids)))
+        rows = np.arange(len(pool.ids))
         # With an id beyond each end, every frame has two neighbours.
-        ids = np.array([-1, *pool.ids, pool.ids[-1] + 1])
+        ids = np.r_[-1, pool.ids, pool.ids[-1] + 1]
         protection = np.zeros(len(rows))
         protection[pool.protected()] = np.inf
         gap_left_by = {}
         while len(rows) > pool.budget:
             gaps = ids[2:] - ids[:-2]
             smallest = int((gaps + protection).argmin())
-            evicted = rows.pop(smallest)
-            gap_left_by[evicted] = gaps[smallest]
+            gap_left_by[int(rows[smallest])] = gaps[smallest]
+            rows = np.delete(rows, smallest)
             ids = np.delete(ids, smallest + 1)
             protection = np.delete(protection, smallest)
 
@@ -54,6 +56,8 @@ class Uniform(Policy):
 
 class Threshold(Policy):
     """Takes a frame unless a keyframe is near in both distance and angle. The oldest make room."""
+
+    largest_budget = MAX_PAIRWISE_BUDGET
 
     def select(self, pool: Pool) -> Selection:
         settings = self.settings

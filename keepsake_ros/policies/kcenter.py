@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from keepsake_ros.geometry.distance import pose_distance
 from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.limits import MAX_PAIRWISE_BUDGET
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 from keepsake_ros.policies.views import Views
 
@@ -30,6 +31,7 @@ class KCenter(Policy):
     """Repeatedly takes the worst-covered past view, and keeps the frame that is nearest to it."""
 
     has_state = True
+    largest_budget = MAX_PAIRWISE_BUDGET
 
     def arrays_of(self, state: Archive) -> dict[str, torch.Tensor]:
         return state.views.arrays(state.stamps) | {"stride": torch.tensor(state.stride)}

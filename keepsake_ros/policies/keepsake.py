@@ -5,12 +5,15 @@ import numpy as np
 from keepsake_ros.errors import InputError
 from keepsake_ros.geometry.distance import pose_distance
 from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.limits import MAX_PAIRWISE_BUDGET
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 from keepsake_ros.settings.memory import MemorySettings
 
 
 class Keepsake(Policy):
     """Scores the pool once, and evicts the lowest. Keywords override settings, for ablations."""
+
+    largest_budget = MAX_PAIRWISE_BUDGET
 
     def __init__(self, settings: MemorySettings, **ablation: float) -> None:
         super().__init__(settings.replace(**ablation))

@@ -8,6 +8,7 @@ import torch
 from keepsake_ros.geometry.distance import pose_distance, separation
 from keepsake_ros.geometry.level_views import yaw_and_pitch, z_up
 from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.limits import MAX_PAIRWISE_BUDGET
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 
 GEOMETRY_WEIGHT = 0.65
@@ -20,6 +21,8 @@ _LINKING_NEIGHBOUR = 3
 
 
 class MarginalCoverage(Policy):
+    largest_budget = MAX_PAIRWISE_BUDGET
+
     def select(self, pool: Pool) -> Selection:
         count = len(pool.ids)
         if count <= pool.budget:

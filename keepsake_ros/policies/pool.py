@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +11,11 @@ import torch
 from numpy.typing import NDArray
 
 from keepsake_ros.bank.change import nothing_evicted
+from keepsake_ros.bank.columns import Columns, on_device, other_rows
 from keepsake_ros.bank.grids import ColourGrid, DepthGrid
-from keepsake_ros.compute.device import uploaded
+from keepsake_ros.bank.paged import Rows
 from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.limits import MAX_BUDGET
 from keepsake_ros.settings.memory import MemorySettings
 
 
@@ -23,44 +27,81 @@ def no_reason_given(row: int) -> str:
     return "the policy did not keep it"
 
 
-class Pool(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Pool:
     """The N frames that a policy chooses from: the keyframes, then the new frames, oldest first.
 
     A block of frames is one row. Everything is in the default conventions, and is only to be read.
 
+    `poses`, `features`, `host_poses` and `intrinsics` are put together when first read. A policy
+    for tens of thousands of keyframes reads only some rows, as in `columns.features[rows]`, and
+    finds them with `columns.near(poses, count)`.
+
     Attributes:
-        ids: Ascending.
-        poses: (N,4,4) float64 on the memory's device.
-        features: (N,D) float32 of unit length on that device, or None for poses alone.
+        columns: The same values on the host, for reading a few rows.
+        device: The memory's.
         budget: The most rows that may stay.
-        generations: Per row, 0 for an observed frame, else how many steps it is from one.
         stored: How many rows are keyframes already. After a budget is lowered, all are.
         state: What the policy's last selection carried over, or None.
         pinned: The rows that must stay, ascending. There are at most `budget`.
-        stamps: (N,) nanoseconds, or 0 where none was given.
         sharpness: Gives a value from 0 (blank) to 1 for each new row. It measures when called.
-        host_poses: `poses` as a NumPy array.
-        intrinsics: (N,6) rows of fx, fy, cx, cy, width and height.
-        depth_grids: Per row, (48,64) float32 metres with NaN where unknown, or None.
-        colour_grids: Per row, a (12,16,3) uint8 thumbnail, or None.
         recent: Those of the pinned rows that stay only while they are in the recent window.
     """
 
-    ids: list[int]
-    poses: torch.Tensor
-    features: torch.Tensor | None
+    columns: Columns = field(repr=False)
+    device: torch.device
     budget: int
-    generations: Sequence[int] = ()
     stored: int = 0
     state: Any = None
     pinned: Sequence[int] = ()
-    stamps: NDArray[np.int64] = np.empty(0, np.int64)
     sharpness: Callable[[], Floats] = nothing_new
-    host_poses: Floats = np.empty((0, 4, 4))
-    intrinsics: Floats = np.empty((0, 6))
-    depth_grids: Sequence[DepthGrid | None] = ()
-    colour_grids: Sequence[ColourGrid | None] = ()
     recent: Sequence[int] = ()
+
+    @property
+    def ids(self) -> NDArray[np.int64]:
+        """(N,), ascending."""
+        return self.columns.ids
+
+    @property
+    def stamps(self) -> NDArray[np.int64]:
+        """(N,) nanoseconds, or 0 where none was given."""
+        return self.columns.stamps
+
+    @property
+    def generations(self) -> NDArray[np.int64]:
+        """(N,): 0 for an observed frame, else how many steps it is from one."""
+        return self.columns.generations
+
+    @cached_property
+    def poses(self) -> torch.Tensor:
+        """(N,4,4) float64 on the device."""
+        return on_device(self.host_poses, self.device)
+
+    @cached_property
+    def features(self) -> torch.Tensor | None:
+        """(N,D) float32 of unit length on the device, or None for poses alone."""
+        features = self.columns.features
+        return None if features is None else on_device(features.whole(), self.device)
+
+    @cached_property
+    def host_poses(self) -> Floats:
+        """`poses` as a NumPy array."""
+        return self.columns.poses.whole()
+
+    @cached_property
+    def intrinsics(self) -> Floats:
+        """(N,6) rows of fx, fy, cx, cy, width and height."""
+        return self.columns.intrinsics.whole()
+
+    @property
+    def depth_grids(self) -> Sequence[DepthGrid | None]:
+        """Per row, (48,64) float32 metres with NaN where unknown, or None."""
+        return self.columns.depth_grids
+
+    @property
+    def colour_grids(self) -> Sequence[ColourGrid | None]:
+        """Per row, a (12,16,3) uint8 thumbnail, or None."""
+        return self.columns.colour_grids
 
     def protected(self, *, first: bool = False, newest: bool = True) -> list[int]:
         """The pinned rows, then the first and the newest row as far as the budget goes."""
@@ -71,23 +112,15 @@ class Pool(NamedTuple):
             rows.append(len(self.ids) - 1)
         return list(dict.fromkeys(rows))[: self.budget]
 
-    def among(self, rows: list[int], budget: int, state: Any) -> "Pool":
-        """A pool of these rows alone, for a state that has already seen them."""
-        (index,) = uploaded([torch.tensor(rows, dtype=torch.long)], self.poses.device)
+    def among(self, rows: Rows, budget: int, state: Any) -> "Pool":
+        """A pool of these ascending rows alone, for a state that has already seen them."""
         return Pool(
-            ids=[self.ids[row] for row in rows],
-            poses=self.poses[index],
-            features=None if self.features is None else self.features[index],
+            columns=self.columns.without(other_rows(rows, len(self.ids))),
+            device=self.device,
             budget=budget,
-            generations=[self.generations[row] for row in rows],
             stored=len(rows),
             state=state,
             pinned=np.flatnonzero(np.isin(rows, self.pinned)).tolist(),
-            stamps=self.stamps[rows],
-            host_poses=self.host_poses[rows],
-            intrinsics=self.intrinsics[rows],
-            depth_grids=[self.depth_grids[row] for row in rows],
-            colour_grids=[self.colour_grids[row] for row in rows],
             recent=np.flatnonzero(np.isin(rows, self.recent)).tolist(),
         )
 
@@ -103,7 +136,7 @@ class Selection(NamedTuple):
         trust: For each of `rows`, or for all: a factor above 0 for its score in a query.
     """
 
-    rows: list[int]
+    rows: Sequence[int] | Rows
     why: Callable[[int], str] = no_reason_given
     state: Any = None
     trust: Floats | float = 1.0
@@ -120,11 +153,13 @@ class Policy(ABC):
         has_state: If true, keyframes that come without a state, as from another policy's snapshot,
             are first offered as new frames.
         is_bounded: False for a policy that ignores the budget.
+        largest_budget: A larger one is refused, since an update would take too long.
     """
 
     settings: MemorySettings
     has_state: bool = False
     is_bounded: bool = True
+    largest_budget: int = MAX_BUDGET
 
     def __init__(self, settings: MemorySettings) -> None:
         self.settings = settings
@@ -148,4 +183,4 @@ class Policy(ABC):
 
 
 def keep_all(pool: Pool, state: Any = None) -> Selection:
-    return Selection(list(range(len(pool.ids))), nothing_evicted, state)
+    return Selection(np.arange(len(pool.ids)), nothing_evicted, state)

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from support import camera, random_poses
 
 from keepsake_ros import Memory, Settings
-from keepsake_ros.bank.frames import unit_features
+from keepsake_ros.bank.candidates import Candidates
+from keepsake_ros.bank.frames import Frames, unit_features
 from keepsake_ros.bench import reference
 from keepsake_ros.policies import Pool
 from keepsake_ros.policies.keepsake import Keepsake
@@ -14,7 +15,9 @@ from keepsake_ros.policies.keepsake import Keepsake
 
 def priorities(poses, features, settings, device="cpu"):
     unit = None if features is None else unit_features(features, len(poses), torch.device(device))
-    pool = Pool(list(range(len(poses))), torch.from_numpy(poses).to(device), unit, settings.budget)
+    frames = Frames.checked(poses, None, None, None, fov_deg=90)
+    columns = Candidates(frames, 0, None, None).columns.with_features(unit)
+    pool = Pool(columns, torch.device(device), settings.budget)
     policy = Keepsake(settings)
     return policy.priorities(policy.affinity(pool))
 
