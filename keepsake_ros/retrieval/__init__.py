@@ -103,7 +103,8 @@ def _rule_class(name: str) -> type[Rule]:
     if isinstance(name, str) and name in RULES:
         return RULES[name]
     if isinstance(name, str) and is_import_path(name):
-        return load_class(name, Rule)
+        own_rule: type[Rule] = load_class(name, Rule)
+        return own_rule
     raise InputError(f"rule should be one of {', '.join(RULES)}, or module:Class, not {name!r}")
 
 
@@ -115,8 +116,9 @@ def _ranking(rule: Rule, query: Query, stored: int) -> Ranking:
     else:
         ranking = _checked_ranking(rule, query, stored)
     if query.joint:
-        rows, scores, found = (part.repeat(len(query.poses), axis=0) for part in ranking[:3])
-        return Ranking(rows, scores, found, ranking.coverage)
+        first = np.zeros(len(query.poses), np.intp)
+        rows, scores, found, coverage = ranking
+        return Ranking(rows[first], scores[first], found[first], coverage)
     return ranking
 
 
@@ -125,7 +127,8 @@ def _checked_ranking(rule: Rule, query: Query, stored: int) -> Ranking:
     ranking, name = rule.rank(query), type(rule).__name__
     if not isinstance(ranking, Ranking):
         raise InputError(f"{name}.rank should return a Ranking, not {type(ranking).__name__}")
-    rows, scores, found = map(np.asarray, ranking[:3])
+    rows, scores = np.asarray(ranking.rows), np.asarray(ranking.scores)
+    found = np.asarray(ranking.found, bool)
     height = 1 if query.joint else len(query.poses)
     fits = rows.ndim == 2 and len(rows) == height and 1 <= rows.shape[1] <= query.k
     if not (fits and rows.shape == scores.shape == found.shape):
@@ -133,7 +136,6 @@ def _checked_ranking(rule: Rule, query: Query, stored: int) -> Ranking:
             f"{name}.rank should return arrays of shape {(height, query.k)}, "
             f"not {rows.shape}, {scores.shape} and {found.shape}"
         )
-    found = found.astype(bool)
     rows = np.where(found, rows, 0)
     if rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= stored:
         raise InputError(f"{name}.rank should return rows from 0 to {stored - 1}, not ids")

@@ -37,6 +37,8 @@ _MISSED_SHARE_OF_GAPS, _TRAVEL_THAT_MOVES_GAPS = 0.2, 0.05
 _RANGE = 8.0
 # What was prepared for up to this many keyframes is kept for the next query.
 _MOST_KEPT = 128
+# A bank of up to this many is prepared whole, so that all its queries share the work.
+_SMALL_BANK = 48
 
 
 class Seen(NamedTuple):
@@ -86,7 +88,8 @@ class Sight:
         candidates: NDArray[np.intp],
     ) -> None:
         self._settings, self._scene_depth = settings, scene_depth_of(bank, settings)
-        device, rows = bank.poses.device, np.unique(candidates)
+        device, stored = bank.poses.device, len(bank.keyframes)
+        rows = np.arange(stored) if stored <= _SMALL_BANK else np.unique(candidates)
         prepared = bank.rules.get("nearby keyframes")
         if prepared is None or not np.array_equal(prepared.rows, rows):
             prepared = _prepare(bank, rows, self._scene_depth)
