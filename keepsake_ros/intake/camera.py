@@ -93,7 +93,7 @@ class CameraIntake:
         if self._latest is None:
             return None
         frame, calibration, size = self._latest
-        offset = self._poses.optical_axes @ self._poses.viewpoint_in(frame, calibration)
+        offset = self._poses.axes_of(frame) @ self._poses.viewpoint_in(frame, calibration)
         camera = pinhole_of(calibration, *size)
         return CameraView(frame, offset, None if camera == NO_INTRINSICS else fitted(camera, *size))
 

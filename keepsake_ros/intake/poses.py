@@ -7,11 +7,12 @@ import numpy as np
 
 from keepsake_ros.errors import InputError, TransformError
 from keepsake_ros.geometry.poses import Floats, angle_between, inverse
+from keepsake_ros.intake.axes.named import AXES, optical_child
 from keepsake_ros.intake.calibration import Calibration
 from keepsake_ros.intake.frame_counts import Report
 from keepsake_ros.intake.messages import Transform, frame_name
 from keepsake_ros.intake.transforms import TransformHistory
-from keepsake_ros.rotations import OPTICAL_IN_BODY, pose_matrix
+from keepsake_ros.rotations import pose_matrix
 from keepsake_ros.settings.combined import ReplaySettings
 
 # The pose topic moves a frame of its own, because the one that it tracks has a parent in tf.
@@ -33,8 +34,10 @@ class PoseSource:
         self._tracked: str | None = None
         self._pose_topic = ""
         self._corrections: dict[str, Floats] = {}
-        # The optical axes in a camera's frame.
-        self.optical_axes = OPTICAL_IN_BODY if settings.camera_axes == "body" else np.eye(4)
+        # By camera frame, what its images have shown. Another thread may add to it.
+        self.shown_axes: dict[str, Floats] = {}
+        # By camera frame, with the revision of the tf tree that it was read from.
+        self._optical_children: dict[str, tuple[int, Floats | None]] = {}
         # By frame and by the size of the tf tree, which may still be growing.
         self._is_second: dict[tuple[str, int], bool] = {}
 
@@ -60,6 +63,19 @@ class PoseSource:
         """The tf frame of a camera whose images name `frame_id`."""
         return (is_first and frame_name(self.settings.camera_frame)) or frame_id
 
+    def axes_of(self, frame: str) -> Floats:
+        """The pose of a camera's optical frame in the frame that its images name."""
+        if self.settings.camera_axes != "auto":
+            return AXES[self.settings.camera_axes]
+        if frame in self.shown_axes:
+            return self.shown_axes[frame]
+        revision, child = self._optical_children.get(frame, (None, None))
+        if revision != self.history.revision:
+            child = optical_child(self.history, frame)
+            if frame in self.history.frames():
+                self._optical_children[frame] = self.history.revision, child
+        return AXES["optical"] if child is None else child
+
     def assumed_base(self, frame: str) -> str | None:
         """The robot's base, if the pose topic does not say what it tracks and is taken as that."""
         if self._tracked != _THE_CAMERA:
@@ -79,23 +95,27 @@ class PoseSource:
                 "with several cameras and a pose topic, set pose_frame", may_arrive=True
             )
         if tracked is None:
-            return self.history.lookup(self.world, frame, stamp_ns) @ self.optical_axes
+            return self.history.lookup(self.world, frame, stamp_ns) @ self.axes_of(frame)
         pose = self.history.lookup(self.world, POSE_TOPIC_FRAME, stamp_ns)
         mounting = self.history.lookup(tracked or frame, frame, stamp_ns)
-        return pose @ mounting @ self.optical_axes
+        return pose @ mounting @ self.axes_of(frame)
 
     def in_path_frame(self, frame: str, stamp_ns: int) -> Floats | None:
         """A camera frame's pose in path_frame, if that is set."""
         path_frame = frame_name(self.settings.path_frame)
         if not path_frame:
             return None
-        return self.history.lookup(path_frame, frame, stamp_ns) @ self.optical_axes
+        return self.history.lookup(path_frame, frame, stamp_ns) @ self.axes_of(frame)
 
     def between_cameras(self, frame: str, other: str, stamp_ns: int | None) -> Floats:
         """The pose of another camera's frame in this one's, both with optical axes."""
-        other_axes = np.eye(4) if "optical" in other else self.optical_axes
+        axes = self.axes_of(frame)
+        other_axes = np.eye(4)
+        if "optical" not in other:
+            # One driver gives all its frames the same axes.
+            other_axes[:3, :3] = axes[:3, :3]
         relative = self.history.lookup(frame, other, stamp_ns)
-        return inverse(self.optical_axes) @ relative @ other_axes
+        return inverse(axes) @ relative @ other_axes
 
     def viewpoint_in(self, frame: str, calibration: Calibration) -> Floats:
         """The pose, in a camera's frame, from which its image is seen.

@@ -31,6 +31,8 @@ class TransformHistory:
     def __init__(self, max_gap: float = float("inf")) -> None:
         self._max_gap = max_gap * SECOND
         self._links: dict[str, _Link] = {}
+        # Rises when a link is added or replaced.
+        self.revision = 0
 
     def add(self, transform: Transform) -> None:
         """A malformed dynamic sample is kept, so that lookups which need it fail with the cause."""
@@ -46,6 +48,7 @@ class TransformHistory:
             raise InputError(f"tf has more than {MAX_TF_LINKS} frames, so {child!r} is ignored")
         if link is None or not link.continues_with(transform):
             link = self._links[child] = _Link(parent, child, transform.static)
+            self.revision += 1
         link.add(transform)
 
     def forget_beyond(self, stamp_ns: int) -> None:

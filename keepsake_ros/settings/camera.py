@@ -11,8 +11,10 @@ class CameraSettings(Schema):
 
     world_frame: str = option("map", "The frame that poses are kept in.")
     camera_frame: str = option("", "The camera's tf frame. Empty: each image's frame_id.")
-    camera_axes: Literal["optical", "body"] = option(
-        "optical", "That frame's axes: optical (z forward) or body (x forward, z up)."
+    camera_axes: Literal["auto", "optical", "body", "opengl", "frd"] = option(
+        "auto",
+        "That frame's axes: optical (z forward, y down), body (x forward, z up), opengl (z back, "
+        "y up) or frd (x forward, z down). auto: as tf or the images show.",
     )
     image_geometry: Literal["auto", "raw", "rectified"] = option(
         "auto", "Whether images are raw or rectified. auto: rectified if the topic's name says so."

@@ -13,6 +13,7 @@ from keepsake_ros.intake.poses import PoseSource
 PICTURE = random_images(1)[0]
 CALIBRATED = Intrinsics(30, 30, 16, 12, 32, 24)
 UPRIGHT = (0, 0, 0, 1)
+BODY_TO_OPTICAL = (-0.5, 0.5, -0.5, 0.5)
 
 
 class Rig:
@@ -279,3 +280,45 @@ def test_a_link_that_is_always_slow_is_used_only_while_it_barely_moves(step, pos
         rig.tf(1 + 2 * index, x=step * index)
     rig.image(4)
     assert rig.positions() == positions
+
+
+@pytest.mark.parametrize(
+    ("axes", "forward", "down"),
+    [
+        ("optical", (0, 0, 1), (0, 1, 0)),
+        ("body", (1, 0, 0), (0, 0, -1)),
+        ("opengl", (0, 0, -1), (0, -1, 0)),
+        ("frd", (1, 0, 0), (0, 0, 1)),
+    ],
+)
+def test_explicit_axes_win_over_an_optical_child(axes, forward, down):
+    rig = Rig(camera_axes=axes)
+    rig.tf(0, quaternion=BODY_TO_OPTICAL, link=("camera", "camera_optical"), static=True)
+    rig.frame(1)
+    (frame,) = rig.finish()
+    np.testing.assert_allclose(frame.pose[:3, :3].T, [np.cross(down, forward), down, forward])
+
+
+@pytest.mark.parametrize(
+    ("children", "x", "forward"),
+    [
+        ({"camera_optical": (0.01, BODY_TO_OPTICAL)}, 0.01, (1, 0, 0)),
+        (
+            {"depth_optical": (0.02, BODY_TO_OPTICAL), "rgb_optical": (0.03, BODY_TO_OPTICAL)},
+            0.03,
+            (1, 0, 0),
+        ),
+        # A choice between two cameras is left to the images.
+        ({"a_optical": (0.1, BODY_TO_OPTICAL), "b_optical": (0.2, BODY_TO_OPTICAL)}, 0, (0, 0, 1)),
+        # Other cameras, on a frame that is optical in all but name.
+        ({"right_optical": (0.12, UPRIGHT), "rear_optical": (0, (0, 1, 0, 0))}, 0, (0, 0, 1)),
+    ],
+)
+def test_the_optical_child_of_the_images_frame_is_used(children, x, forward):
+    rig = Rig()
+    for child, (offset, quaternion) in children.items():
+        rig.tf(0, offset, quaternion, link=("camera", child), static=True)
+    rig.frame(1)
+    (frame,) = rig.finish()
+    assert frame.pose[0, 3] == pytest.approx(x)
+    assert frame.pose[:3, 2] == pytest.approx(forward)
