@@ -33,6 +33,9 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--trajectory-format", choices=("tum", "kitti", "euroc"), help="If its columns do not tell."
     )
+    as_shown = "Of a file's poses. Default: as its format or the images show."
+    add("--quaternion-order", choices=("xyzw", "wxyz"), help=as_shown)
+    add("--pose-direction", choices=("camera-to-world", "world-to-camera"), help=as_shown)
     add("--rate", type=float, metavar="HZ", help="The frame rate, where there are no stamps.")
     add(
         "--start",

@@ -1,5 +1,6 @@
 """Recordings, as streams of the messages that the intake takes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from keepsake_ros.errors import InputError
@@ -17,6 +18,10 @@ _MOST_NAMES_LISTED = 20
 
 def open_recording(path: Path, options: SourceOptions) -> Recording:
     """Works out its kind and its topics. Raises InputError if it cannot be read."""
+    return replace(_open(path, options), options=options)
+
+
+def _open(path: Path, options: SourceOptions) -> Recording:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if path.name in ("metadata.yaml", "rgb.txt", "depth.txt"):

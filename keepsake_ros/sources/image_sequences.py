@@ -157,13 +157,22 @@ def _recording(
             "EuRoC poses are the body's; without a sensor.yaml, they count as the camera's"
         )
 
+    pose_file = trajectory.pose_file._replace(frame="body" if sensor else CAMERA_FRAME)
+
     def messages() -> Iterator[Message]:
-        poses = trajectory.transforms(world, "body" if sensor else CAMERA_FRAME)
+        poses = trajectory.transforms(world, pose_file.frame)
         return itertools.chain(first, with_poses(footage.images(), poses))
 
     has_images = bool(footage.files)
     return Recording(
-        world, messages, footage.frames, files, has_images, footage.notes, footage.has_depth
+        world,
+        messages,
+        footage.frames,
+        files,
+        has_images,
+        footage.notes,
+        footage.has_depth,
+        pose_file,
     )
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from keepsake_ros.geometry.intrinsics import Intrinsics
 from keepsake_ros.intake.messages import SECOND, CameraImage, DepthImage, Message, Transform
@@ -32,9 +33,25 @@ class SourceOptions:
     path_topic: str | None = None
     trajectory: Path | None = None
     trajectory_format: str | None = None
+    quaternion_order: str | None = None
+    pose_direction: str | None = None
     rate: float | None = None
     start: float | None = None
     intrinsics: Intrinsics | None = None
+
+
+class PoseFile(NamedTuple):
+    """How a file's poses were taken to be written. The messages have them converted."""
+
+    # The tf frame that they move.
+    frame: str = CAMERA_FRAME
+    axes: str = "optical"
+    # "xyzw" or "wxyz". None for matrices.
+    quaternion_order: str | None = "xyzw"
+    # Or "world-to-camera".
+    direction: str = "camera-to-world"
+    # Why the order is only a guess, if it is. Then the images or an option must settle it.
+    doubt: str = ""
 
 
 @dataclass(frozen=True)
@@ -51,6 +68,10 @@ class Recording:
     # What was chosen, assumed or found damaged. Reading may add to it.
     notes: list[str] = field(default_factory=list)
     has_depth: bool = False
+    # None for a bag's own poses.
+    pose_file: PoseFile | None = None
+    # What it was opened with.
+    options: SourceOptions = field(default_factory=SourceOptions)
 
 
 def with_poses(messages: Iterable[Message], poses: Iterable[Transform]) -> Iterator[Message]:

@@ -15,7 +15,7 @@ from keepsake_ros.geometry.poses import Floats, checked_poses
 from keepsake_ros.intake.messages import SECOND, Transform
 from keepsake_ros.rotations import quaternion_of
 from keepsake_ros.sources.columns import Columns, named_columns
-from keepsake_ros.sources.recording import SourceOptions
+from keepsake_ros.sources.recording import PoseFile, SourceOptions
 from keepsake_ros.sources.table import LATEST_SECONDS, STAMP_UNITS, Row, Table
 
 _LAYOUTS = {
@@ -36,6 +36,7 @@ class Trajectory(NamedTuple):
     # (N,7): the position, then the quaternion as x, y, z, w.
     placements: Floats
     files: list[Path]
+    pose_file: PoseFile
 
     def transforms(self, parent: str, child: str) -> Iterator[Transform]:
         for stamp, placement in zip(self.stamps, self.placements, strict=True):
@@ -56,15 +57,27 @@ def read_trajectory(path: Path, options: SourceOptions) -> Trajectory:
             # Its velocities and biases need no names.
             named = named._replace(width=width)
         stamps, placements = _read_rows(rows, named, f"{named.width} fields, as its header has")
-        return Trajectory("euroc" if is_euroc else "tum", stamps, placements, [path])
+        format = "euroc" if is_euroc else "tum"
+        return Trajectory(format, stamps, placements, [path], _pose_file(named))
 
     format = options.trajectory_format or _recognise(first)
     if format == "kitti":
         placements = np.array([_kitti_placement(row) for row in rows])
         stamps, files = _kitti_stamps(path, len(placements), options.rate)
-        return Trajectory(format, stamps, placements, [path, *files])
+        return Trajectory(
+            format, stamps, placements, [path, *files], PoseFile(quaternion_order=None)
+        )
     columns = _TUM if format == "tum" else _EUROC._replace(width=max(width, _TUM.width))
-    return Trajectory(format, *_read_rows(rows, columns, _LAYOUTS[format]), [path])
+    pose_file = _pose_file(columns)
+    if format == "tum" and "," in first.text and not options.trajectory_format:
+        doubt = f"{path} has commas and no header, so it may not be a TUM file"
+        pose_file = pose_file._replace(doubt=doubt)
+    return Trajectory(format, *_read_rows(rows, columns, _LAYOUTS[format]), [path], pose_file)
+
+
+def _pose_file(columns: Columns) -> PoseFile:
+    *vector, scalar = columns.placement[3:]
+    return PoseFile(quaternion_order="wxyz" if scalar < min(vector) else "xyzw")
 
 
 def _recognise(first: Row) -> str:
