@@ -24,6 +24,9 @@ _FACTORIES = {
     *("arange", "empty", "eye", "full", "linspace", "logspace", "ones", "rand", "randn", "zeros"),
     *("as_tensor", "tensor"),
 }
+# A product that shows whether it was coarsened. torch never coarsens much smaller ones.
+_PROBE_SIDE = 64
+_FINER_THAN_TF32 = 1 + 2**-15
 
 
 @contextmanager
@@ -38,12 +41,21 @@ def without_host_settings(device: torch.device) -> Iterator[None]:
             stack.enter_context(torch.device("cpu"))
         if defaults.dtype != torch.float32:
             stack.enter_context(_Float32ByDefault())
-        if _products_are_coarse():
-            stack.enter_context(_ProductsInFloat64())
+        if coarse := _device_types_with_coarse_products(device):
+            stack.enter_context(_ProductsInFloat64(coarse))
         yield
 
 
-def _products_are_coarse() -> bool:
+def _device_types_with_coarse_products(device: torch.device) -> set[str]:
+    if not _precision_is_lowered():
+        return set()
+    # Most CPUs ignore the setting. Leaving their products alone keeps every bit of the answers.
+    probe = torch.full((_PROBE_SIDE, _PROBE_SIDE), _FINER_THAN_TF32)
+    coarse = {device.type} - {"cpu"}
+    return coarse if torch.equal(probe @ torch.eye(_PROBE_SIDE), probe) else coarse | {"cpu"}
+
+
+def _precision_is_lowered() -> bool:
     try:
         return torch.get_float32_matmul_precision() != "highest"
     except RuntimeError:
@@ -52,6 +64,9 @@ def _products_are_coarse() -> bool:
 
 
 class _ProductsInFloat64(TorchFunctionMode):
+    def __init__(self, device_types: set[str]) -> None:
+        self._device_types = device_types
+
     def __torch_function__(
         self,
         function: Callable[..., Any],
@@ -61,7 +76,7 @@ class _ProductsInFloat64(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         name = getattr(function, "__name__", "")
-        if name not in _PRODUCTS or not _has_float32(args):
+        if name not in _PRODUCTS or self._device_types.isdisjoint(_float32_places(args)):
             return function(*args, **kwargs)
         destination = args[0] if name in ("addmm_", "baddbmm_") else kwargs.get("out")
         options = {key: _widened(value) for key, value in kwargs.items() if key != "out"}
@@ -88,13 +103,15 @@ class _Float32ByDefault(TorchFunctionMode):
         return function(*args, **kwargs | {"dtype": torch.float32})
 
 
-def _has_float32(value: Any) -> bool:
+def _float32_places(value: Any) -> set[str]:
+    """The device types of the float32 tensors in an argument."""
     if isinstance(value, list | tuple):
-        return any(map(_has_float32, value))
-    return isinstance(value, torch.Tensor) and value.dtype == torch.float32
+        return {place for item in value for place in _float32_places(item)}
+    is_float32 = isinstance(value, torch.Tensor) and value.dtype == torch.float32
+    return {value.device.type} if is_float32 else set()
 
 
 def _widened(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_widened(item) for item in value]
-    return value.double() if _has_float32(value) else value
+    return value.double() if _float32_places(value) else value
