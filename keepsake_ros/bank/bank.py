@@ -37,6 +37,7 @@ class Bank:
         policy_state: What the policy carries from one update to the next.
         trust: (B,), or one value for all: what a keyframe's score in a query is multiplied by.
         pinned: The ids that no policy may evict.
+        doubted: The ids whose poses may be wrong. Some may have been evicted since.
         encoder: The identity of the encoder that made the features, if one did.
         clock: Which frames have stamps that can be compared with new ones.
         instance: Ids are unique within it.
@@ -51,6 +52,7 @@ class Bank:
     policy_state: Any = field(default=None, repr=False)
     trust: NDArray[np.float64] | float = 1.0
     pinned: frozenset[int] = frozenset()
+    doubted: frozenset[int] = frozenset()
     encoder: str | None = None
     clock: Clock = field(default_factory=Clock)
     instance: str = field(default_factory=new_instance)

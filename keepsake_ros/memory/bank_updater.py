@@ -92,6 +92,7 @@ class BankUpdater:
             stored=len(bank.keyframes),
             state=bank.policy_state,
             pinned=columns.ids.searchsorted(sorted(bank.pinned)).tolist(),
+            doubted=_rows_of(bank.doubted, columns),
         )
 
     def _chosen(self, bank: Bank, pool: Pool, candidates: Candidates | None) -> Outcome:
@@ -143,6 +144,10 @@ class BankUpdater:
             could_fit = int(np.sort(sizes[selection.rows]).cumsum().searchsorted(most, "right"))
             pool = replace(pool, budget=max(min(could_fit, count - least_cut), fewest))
             least_cut *= 2
+
+
+def _rows_of(ids: frozenset[int], columns: Columns) -> list[int]:
+    return np.flatnonzero(np.isin(columns.ids, list(ids))).tolist() if ids else []
 
 
 def _with_window(pool: Pool, window: NDArray[np.intp]) -> Pool:

@@ -32,6 +32,8 @@ class Trajectory(NamedTuple):
     poses: Floats
     # The camera's pose in that frame, for keyframes without a mount of their own.
     mount: Floats | None
+    # The move at each stamp, if the trajectory that this one replaces is known.
+    moves: Floats | None = None
 
     @classmethod
     def checked(cls, stamps: ArrayLike, poses: ArrayLike, mount: ArrayLike | None) -> "Trajectory":
@@ -44,6 +46,12 @@ class Trajectory(NamedTuple):
         camera = None if mount is None else checked_poses(as_floats(mount, "mount"), 1)[0]
         return cls(times, path, camera)
 
+    def replacing(self, before: ArrayLike) -> "Trajectory":
+        old = checked_poses(as_floats(before, "before"), MAX_PATH_POSES)
+        if len(old) != len(self.poses):
+            raise InputError(f"before should have {len(self.poses)} poses, not {len(old)}")
+        return self._replace(moves=self.poses @ np.linalg.inv(old))
+
 
 class Correction:
     """How a trajectory moves one bank.
@@ -54,7 +62,7 @@ class Correction:
 
     def __init__(self, bank: Bank, trajectory: Trajectory) -> None:
         self._bank = bank
-        self._path_stamps = trajectory.stamps
+        self._trajectory = trajectory
         self._on_clock = bank.clock.owns(bank.ids, bank.stamps)
         self._of_its_time = self._on_clock & _covered(trajectory.stamps, bank.stamps)
         observed = np.flatnonzero(self._of_its_time & (bank.columns.generations == 0))
@@ -75,7 +83,11 @@ class Correction:
         )
 
     def moves_anything(self) -> bool:
-        return bool(is_real_move(self._moves, self._bank.host_poses[self._anchors]).any())
+        return bool(self._moved_ids())
+
+    def _moved_ids(self) -> list[int]:
+        is_moved = is_real_move(self._moves, self._bank.host_poses[self._anchors])
+        return list(self._bank.ids[self._anchors[is_moved]].tolist())
 
     def applied(self, policy: Policy) -> Bank:
         """The moved bank, with the policy's state. It is the same bank if nothing moves."""
@@ -91,7 +103,8 @@ class Correction:
             )
         ]
         device = bank.device
-        moved = bank.with_keyframes(keyframes, device)
+        doubted = bank.doubted.difference(self._moved_ids())
+        moved = replace(bank.with_keyframes(keyframes, device), doubted=doubted)
         if arrays := policy_arrays(policy, bank):
             state = policy.state_from(with_rows_moved(arrays, self._moves_of_state), device)
             return replace(moved, policy_state=state)
@@ -101,7 +114,8 @@ class Correction:
         """The policy's rows have no ids, so their place shows which clock they are of."""
         bank = self._bank
         nearest = _nearest(bank.stamps[self._anchors], stamps)
-        stays = ~_covered(self._path_stamps, stamps)
+        path = self._trajectory
+        stays = ~_covered(path.stamps, stamps)
         others = np.flatnonzero(~self._on_clock)
         if len(others):
             rivals = others[_nearest(bank.stamps[others], stamps)]
@@ -109,9 +123,21 @@ class Correction:
             to_rival = np.linalg.norm(positions - cameras[rivals], axis=1)
             to_anchor = np.linalg.norm(positions - cameras[self._anchors[nearest]], axis=1)
             stays |= _covered(np.sort(bank.stamps[others]), stamps) & (to_rival < to_anchor)
-        moves = self._moves[nearest]
+        if path.moves is None:
+            moves = self._moves[nearest]
+        else:
+            moves = path.moves[_nearest(path.stamps, stamps)]
         moves[stays] = np.eye(4)
         return moves
+
+
+def with_doubted(bank: Bank, start_ns: int, end_ns: int) -> Bank:
+    """The bank with the keyframes of that time in doubt. The same bank if they were already."""
+    of_that_time = (start_ns <= bank.stamps) & (bank.stamps <= end_ns)
+    ids = frozenset(bank.ids[of_that_time & bank.clock.owns(bank.ids, bank.stamps)].tolist())
+    if ids <= bank.doubted:
+        return bank
+    return replace(bank, doubted=ids | bank.doubted.intersection(bank.ids.tolist()))
 
 
 def moves_onto(

@@ -22,7 +22,7 @@ from keepsake_ros.errors import InputError
 from keepsake_ros.memory import edits, restoring
 from keepsake_ros.memory.bank_updater import BankUpdater
 from keepsake_ros.memory.conventions import Conventions, checked_conventions
-from keepsake_ros.memory.corrections import Correction, Trajectory
+from keepsake_ros.memory.corrections import Correction, Trajectory, with_doubted
 from keepsake_ros.memory.policy_arrays import policy_arrays
 from keepsake_ros.memory.reader import MemoryReader
 from keepsake_ros.memory.snapshot import Snapshot, read_snapshot, write_snapshot
@@ -220,8 +220,22 @@ class Memory(MemoryReader):
             self._updater = updater
             return change
 
+    def doubt(self, start_ns: int, end_ns: int) -> Change:
+        """Marks the poses of the keyframes stamped in this time as unsure, as after a kidnapping.
+
+        The default policy then prefers a newer view of their place, until `correct` moves them.
+        """
+        start_ns, end_ns = as_integers([start_ns, end_ns], "the start and the end (ns)").tolist()
+        with self._turn():
+            return self._commit(with_doubted(self.bank, start_ns, end_ns))
+
     def correct(
-        self, stamps: ArrayLike, poses: ArrayLike, mount: ArrayLike | None = _ON_THE_PATH
+        self,
+        stamps: ArrayLike,
+        poses: ArrayLike,
+        mount: ArrayLike | None = _ON_THE_PATH,
+        *,
+        before: ArrayLike | None = None,
     ) -> Change:
         """Moves the keyframes of its time onto a corrected trajectory, after a loop closure.
 
@@ -232,12 +246,14 @@ class Memory(MemoryReader):
             poses: (M,4,4): where the tracked frame really was. By default that is the camera.
             mount: (4,4): the camera's pose in the tracked frame, for keyframes that came without
                 `mounts`. With None, those follow the others.
+            before: (M,4,4): where the tracked frame was thought to be. With it, the policy's past
+                views move as their own moment did, and not as the keyframe nearest in time.
 
         Raises:
             InputError: The trajectory is malformed, or no keyframe of its time has a mount.
         """
         with self._turn():
-            correction = self._correction(stamps, poses, mount)
+            correction = self._correction(stamps, poses, mount, before)
             return self._commit(correction.applied(self._updater.policy))
 
     def would_correct(
@@ -345,10 +361,16 @@ class Memory(MemoryReader):
             return Change([], self.ids, left_out, bank.version, why)
 
     def _correction(
-        self, stamps: ArrayLike, poses: ArrayLike, mount: ArrayLike | None
+        self,
+        stamps: ArrayLike,
+        poses: ArrayLike,
+        mount: ArrayLike | None,
+        before: ArrayLike | None = None,
     ) -> Correction:
         conventions = self.conventions
         path = Trajectory.checked(stamps, conventions.poses_in(poses), conventions.mounts_in(mount))
+        if before is not None:
+            path = path.replacing(conventions.poses_in(before))
         return Correction(self.bank, path)
 
     def _stored(self, ids: Iterable[int]) -> frozenset[int]:

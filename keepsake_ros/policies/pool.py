@@ -46,6 +46,7 @@ class Pool:
         pinned: The rows that must stay, ascending. There are at most `budget`.
         sharpness: Gives a value from 0 (blank) to 1 for each new row. It measures when called.
         recent: Those of the pinned rows that stay only while they are in the recent window.
+        doubted: The rows whose poses may be wrong, which should lose to a newer view.
     """
 
     columns: Columns = field(repr=False)
@@ -56,6 +57,7 @@ class Pool:
     pinned: Sequence[int] = ()
     sharpness: Callable[[], Floats] = nothing_new
     recent: Sequence[int] = ()
+    doubted: Sequence[int] = ()
 
     @property
     def ids(self) -> NDArray[np.int64]:
@@ -122,6 +124,7 @@ class Pool:
             state=state,
             pinned=np.flatnonzero(np.isin(rows, self.pinned)).tolist(),
             recent=np.flatnonzero(np.isin(rows, self.recent)).tolist(),
+            doubted=np.flatnonzero(np.isin(rows, self.doubted)).tolist(),
         )
 
 
