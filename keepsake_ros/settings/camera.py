@@ -35,6 +35,9 @@ class CameraSettings(Schema):
     path_frame: str = option(
         "", "The frame that corrected_path tracks, such as base_link. Empty: no corrections."
     )
+    on_map_jump: Literal["doubt", "spread"] = option(
+        "doubt", "What a jump of map to odom does to the keyframes, if no SLAM system explains it."
+    )
     on_clock_jump: Literal["keep", "reset"] = option(
         "keep", "What becomes of the keyframes when the clock jumps back."
     )
