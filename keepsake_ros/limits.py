@@ -1,6 +1,6 @@
 """Input past these limits is refused before anything is allocated for it."""
 
-MAX_BUDGET = 4096
+MAX_BUDGET = 65536
 # For the policies that compare every keyframe with every other.
 MAX_PAIRWISE_BUDGET = 4096
 MAX_FRAMES_PER_UPDATE = 8192

@@ -12,7 +12,7 @@ from keepsake_ros.retrieval import RULES
     ("values", "message"),
     [
         ({"bugdet": 3}, "unknown setting 'bugdet': the nearest is 'budget'"),
-        ({"budget": 0}, "'budget' is 0, but should be an integer from 1 to 4096"),
+        ({"budget": 0}, "'budget' is 0, but should be an integer from 1 to 65536"),
         ({"budget": 2.5}, "an integer"),
         ({"budget": True}, "an integer"),
         ({"pose_weight": float("nan")}, "a number from 0 to 1"),

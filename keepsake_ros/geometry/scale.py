@@ -46,6 +46,14 @@ def measured_scene_depth(grids: Sequence[NDArray[np.float32] | None]) -> float |
     return float(np.median(depths)) if len(depths) and 2 * len(known) > len(grids) else None
 
 
+def views_to_fit(count: int) -> NDArray[np.intp]:
+    """Those of so many views that `fit_scene_depth` reads."""
+    if count <= _RUNS * _VIEWS_PER_RUN:
+        return np.arange(count)
+    starts = np.linspace(0, count - _VIEWS_PER_RUN, _RUNS).round().astype(np.intp)
+    return np.unique(starts[:, None] + np.arange(_VIEWS_PER_RUN))
+
+
 def fit_scene_depth(
     poses: torch.Tensor, features: torch.Tensor | None, ids: NDArray[np.int64] | None = None
 ) -> float:
@@ -59,8 +67,7 @@ def fit_scene_depth(
     count = len(poses)
     if count < _LEAST_VIEWS:
         return ROOM_DEPTH
-    starts = np.linspace(0, count - _VIEWS_PER_RUN, _RUNS).round().astype(np.int64)
-    some = np.unique(starts[:, None] + np.arange(_VIEWS_PER_RUN))
+    some = views_to_fit(count)
     (index,) = uploaded([torch.from_numpy(some)], poses.device)
     parts = [poses[index]] if features is None else [poses[index], features[index]]
     views, *looks = (part.numpy() for part in downloaded(parts))

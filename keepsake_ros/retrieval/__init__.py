@@ -55,7 +55,7 @@ def retrieve(
 ) -> Hits:
     """Answers `Memory.retrieve` from one version of the bank."""
     name = settings.rule if rule is None else rule
-    rule_class, device, stored = _rule_class(name), bank.poses.device, len(bank.keyframes)
+    rule_class, device, stored = _rule_class(name), bank.device, len(bank.keyframes)
     with full_precision(device), query_stream(device):
         targets, cameras = checked_targets(bank, settings, poses, intrinsics)
         check_work(len(targets), k, stored, name)

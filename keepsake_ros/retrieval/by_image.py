@@ -25,11 +25,14 @@ def retrieve_by_features(
     excluded = excluded_from(bank, exclude, origin)
     if not bank.keyframes:
         return Hits.none(bank, len(features), k, coverage=np.nan)
-    if bank.features is None or bank.features.shape[1] != features.shape[1]:
-        stored = "none" if bank.features is None else f"length {bank.features.shape[1]}"
+    stored = bank.columns.features
+    if stored is None or len(stored[0]) != features.shape[1]:
+        theirs = "none" if stored is None else f"length {len(stored[0])}"
         raise InputError(
-            f"the query's features have length {features.shape[1]}, and the keyframes' {stored}"
+            f"the query's features have length {features.shape[1]}, and the keyframes' {theirs}"
         )
-    cosine = (features @ bank.features.T).clamp_(0, 1).numpy(force=True)
+    # Page by page, since joining a building's features would take longer than this.
+    wanted = features.numpy(force=True)
+    cosine = np.concatenate([wanted @ page.T for page in stored.pages], axis=1).clip(0, 1)
     scores = np.where(cosine >= least_similarity, cosine, 0)
     return Hits.of(bank, Ranking.by_score(scores, k, excluded), k)

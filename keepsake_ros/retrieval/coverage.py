@@ -21,7 +21,7 @@ def coverage_of(
     bank: Bank, settings: MemorySettings, query: Query, ranking: Ranking
 ) -> NDArray[np.float32]:
     """(N,) shares, for a ranking with a row for each target."""
-    device, scale = bank.poses.device, SceneScale.of(bank, settings)
+    device, scale = bank.device, SceneScale.of(bank, settings)
     bystanders, _ = neighbours(bank, query.poses, _BYSTANDERS, scale)
     candidates = np.concatenate([ranking.rows[:, :_MOST_PICKS], bystanders], axis=1)
     flags = np.concatenate([ranking.found[:, :_MOST_PICKS], np.zeros(bystanders.shape)], axis=1)

@@ -13,7 +13,13 @@ from keepsake_ros.bank.bank import Bank
 from keepsake_ros.compute.device import downloaded, uploaded
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.retrieval.joint import SECOND_LOOK, best_set
-from keepsake_ros.retrieval.neighbours import PER_RADIAN, PER_TRAVEL, neighbours, remoteness
+from keepsake_ros.retrieval.neighbours import (
+    EXCLUDED,
+    PER_RADIAN,
+    PER_TRAVEL,
+    neighbours,
+    remoteness,
+)
 from keepsake_ros.retrieval.rule import Query, Ranking, Rule, SceneScale, trust_of
 from keepsake_ros.retrieval.sight import Seen, Sight
 from keepsake_ros.settings.memory import MemorySettings
@@ -31,8 +37,6 @@ _VAGUE_SHARE = 0.1
 _COST_PER_GENERATION = 0.1
 # So that a dark or outdated keyframe loses even to a trusted one that is much further away.
 _TRUST_POWER = 8
-# The handicap of an excluded keyframe. It may still be examined, for the walls that it shows.
-_EXCLUDED = 1e6
 # Floors, which keep a poor keyframe's score above zero in float32.
 _LEAST_WORTH = 1e-25
 _LEAST_NOVELTY = 1e-4
@@ -44,32 +48,35 @@ class Frustum(Rule):
     def __init__(self, bank: Bank, settings: MemorySettings) -> None:
         super().__init__(bank, settings)
         self._scale = SceneScale.of(bank, settings)
+        self._own_handicaps = _handicaps_of(bank)
 
     def rank(self, query: Query) -> Ranking:
         return self._rank_jointly(query) if query.joint else self._rank_each(query)
 
     def _rank_each(self, query: Query) -> Ranking:
-        bank, device = self.bank, self.bank.poses.device
+        bank, device = self.bank, self.bank.device
         handicaps = self._handicaps(query.excluded)
         count = _candidates_for(query.k)
         candidates, apart = neighbours(bank, query.poses, count, self._scale, handicaps)
         sight = Sight(bank, self.settings, query.poses, query.intrinsics, candidates)
         worth = _worth(apart, handicaps[candidates])
-        worths, rows = uploaded([torch.from_numpy(worth), torch.tensor(candidates)], device)
+        examined, indices = np.unique(candidates, return_inverse=True)
+        arrays = worth, examined, indices.reshape(candidates.shape), bank.columns.poses[examined]
+        worths, rows, among, poses = uploaded(list(map(torch.from_numpy, arrays)), device)
         parts = []
         for block in sight.blocks():
             seen = sight.look(block)
             picks, scores = self._cover(
-                seen.shown, worths[block] * seen.same_place, rows[block], query.k
+                seen.shown, worths[block] * seen.same_place, poses[among[block]], query.k
             )
             chosen = torch.zeros_like(seen.same_place).scatter_add_(1, picks, scores.sign())
-            parts.append((rows[block].gather(1, picks), scores, seen.coverage(chosen)))
+            parts.append((rows[among[block].gather(1, picks)], scores, seen.coverage(chosen)))
         results = downloaded([torch.cat(part) for part in zip(*parts, strict=True)])
         best_rows, best_scores, coverage = (result.numpy() for result in results)
         return Ranking(best_rows, best_scores, best_scores > 0, coverage)
 
     def _cover(
-        self, shown: torch.Tensor, worth: torch.Tensor, rows: torch.Tensor, k: int
+        self, shown: torch.Tensor, worth: torch.Tensor, poses: torch.Tensor, k: int
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """(T,k) picks among the candidates, each scored on what the earlier ones leave unseen.
 
@@ -79,7 +86,7 @@ class Frustum(Rule):
         score, pick = (share * worth).max(1, keepdim=True)
         picks, scores = [pick], [score]
         if k > 1:
-            places = self._places(rows)
+            places = self._places(poses)
             unseen, novelty = torch.ones_like(shown[:, :1]), torch.ones_like(worth)
             for _ in range(k - 1):
                 worth = worth.scatter(1, pick, 0)
@@ -93,9 +100,8 @@ class Frustum(Rule):
                 scores.append(score)
         return torch.cat(picks, 1), torch.cat(scores, 1)
 
-    def _places(self, rows: torch.Tensor) -> torch.Tensor:
+    def _places(self, poses: torch.Tensor) -> torch.Tensor:
         """(T,C,12) points whose distances are about the keyframes' remoteness from each other."""
-        poses = self.bank.poses[rows]
         turns = poses[..., :3, :3].flatten(2) * (PER_RADIAN / math.sqrt(2))
         offsets = poses[..., :3, 3] - poses[:, :1, :3, 3]
         return torch.cat([turns, offsets * (PER_TRAVEL / self._scale.travel)], 2).float()
@@ -113,7 +119,7 @@ class Frustum(Rule):
         # The targets are one path, so a keyframe of any one's place may serve them all.
         on_the_path = seen.same_place.amax(0)[:, None]
         shown = (torch.lerp(seen.sharp, seen.shown, _VAGUE_SHARE) * on_the_path).numpy(force=True)
-        apart = remoteness(poses, self.bank.host_poses[rows], self._scale)
+        apart = remoteness(poses, self.bank.columns.poses[rows], self._scale)
         worth = _worth(apart * _JOINT_CLOSENESS_POWER, handicaps[rows])
         values = (shown * worth[:, :, None]).swapaxes(0, 1).reshape(len(rows), -1)
         return best_set(values, rows, query.k)
@@ -131,11 +137,20 @@ class Frustum(Rule):
             count = max(count // 2, k)
 
     def _handicaps(self, excluded: NDArray[np.bool_] | None) -> Floats:
-        """(B,): what speaks against each keyframe wherever the target is, as further remoteness."""
-        distrust = -_TRUST_POWER * np.log(np.maximum(trust_of(self.bank), _LEAST_WORTH))
-        generations = self.bank.columns.generations
-        handicaps = distrust + np.log1p(_COST_PER_GENERATION * (generations - generations.min()))
-        return handicaps if excluded is None else np.where(excluded, _EXCLUDED, handicaps)
+        own = self._own_handicaps
+        return own if excluded is None else np.where(excluded, EXCLUDED, own)
+
+
+def _handicaps_of(bank: Bank) -> Floats:
+    """(B,): what speaks against each keyframe wherever the target is, as further remoteness."""
+    trust, generations = trust_of(bank), bank.columns.generations
+    youngest = generations.min()
+    # Most keyframes have none, and a building's worth of logarithms would delay the query.
+    rows = np.flatnonzero((trust != 1) | (generations != youngest))
+    handicaps = np.zeros(len(trust))
+    handicaps[rows] = -_TRUST_POWER * np.log(np.maximum(trust[rows], _LEAST_WORTH))
+    handicaps[rows] += np.log1p(_COST_PER_GENERATION * (generations[rows] - youngest))
+    return handicaps
 
 
 def _candidates_for(k: int) -> int:
@@ -144,5 +159,5 @@ def _candidates_for(k: int) -> int:
 
 def _worth(apart: Floats, handicaps: Floats) -> NDArray[np.float32]:
     """What a keyframe would score if it saw the whole of its target."""
-    worth = np.maximum(np.exp(-apart - handicaps), _LEAST_WORTH) * (handicaps < _EXCLUDED)
+    worth = np.maximum(np.exp(-apart - handicaps), _LEAST_WORTH) * (handicaps < EXCLUDED)
     return np.asarray(worth, np.float32)

@@ -17,8 +17,8 @@ class MemCam(Rule):
     def __init__(self, bank: Bank, settings: MemorySettings) -> None:
         super().__init__(bank, settings)
         self._up = settings.up_axis
-        self._stored = LevelViews.of(bank.host_poses, self._up, HALF_ANGLES_DEG, bank.poses.device)
-        self._columns = disc(_SAMPLES, RADIUS, bank.poses.device)
+        self._stored = LevelViews.of(bank.host_poses, self._up, HALF_ANGLES_DEG, bank.device)
+        self._columns = disc(_SAMPLES, RADIUS, bank.device)
         self._ceiling = (RADIUS**2 - self._columns.square().sum(0)).sqrt()
         self._floor = -self._ceiling
 

@@ -13,6 +13,10 @@ from keepsake_ros.retrieval.rule import SceneScale, blocks
 PER_RADIAN, PER_TRAVEL = 0.5, 1.5
 # Of the keyframes that look at the target's part of the scene, one in this many is examined.
 _THINNING = 12
+# The handicap of an excluded keyframe. It may still be examined, for the walls that it shows.
+EXCLUDED = 1e6
+# In a larger bank, it is quicker to let the spatial index make a shortlist for each target.
+_MOST_SCANNED = 4096
 _HOST = torch.device("cpu")
 
 
@@ -30,7 +34,25 @@ def neighbours(
     Half stand nearest to the pose. In a dense bank those may all look elsewhere, so the other half
     are chosen by where they look. `handicaps` (B,) are added to the keyframes' distances.
     """
-    stored = bank.host_poses
+    shortlist = _THINNING * count
+    handicaps = np.broadcast_to(handicaps, len(bank.keyframes))
+    excluded = handicaps >= EXCLUDED
+    if len(excluded) <= _MOST_SCANNED or np.count_nonzero(~excluded) < shortlist:
+        return _among(bank.host_poses, poses, count, scale, handicaps)
+    rows, values = np.empty((len(poses), count), np.intp), np.empty((len(poses), count))
+    for block in blocks(range(len(poses)), shortlist, _HOST):
+        near = bank.columns.near(poses[block], shortlist, excluded)
+        for target, its_rows, stored in zip(
+            range(block.start, block.stop), near, bank.columns.poses[near], strict=True
+        ):
+            chosen, apart = _among(stored, poses[target, None], count, scale, handicaps[its_rows])
+            rows[target], values[target] = its_rows[chosen[0]], apart[0]
+    return rows, values
+
+
+def _among(
+    stored: Floats, poses: Floats, count: int, scale: SceneScale, handicaps: Floats
+) -> tuple[NDArray[np.intp], Floats]:
     if len(stored) <= count:
         every_row = np.broadcast_to(np.arange(len(stored)), (len(poses), len(stored)))
         return every_row, remoteness(poses, stored, scale)

@@ -60,7 +60,7 @@ def render_bank(
     joint: bool,
 ) -> Rendered:
     """Retrieves k keyframes for each pose, or for all together, and draws them."""
-    device = bank.poses.device
+    device = bank.device
     with full_precision(device):
         targets, cameras = checked_targets(bank, settings, poses, intrinsics)
         check_render_work(len(targets), *_size_of(cameras), k)

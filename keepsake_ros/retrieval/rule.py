@@ -9,7 +9,12 @@ from numpy.typing import NDArray
 
 from keepsake_ros.bank.bank import Bank
 from keepsake_ros.geometry.poses import Floats
-from keepsake_ros.geometry.scale import cautious_depth, fit_scene_depth, measured_scene_depth
+from keepsake_ros.geometry.scale import (
+    cautious_depth,
+    fit_scene_depth,
+    measured_scene_depth,
+    views_to_fit,
+)
 from keepsake_ros.settings.memory import MemorySettings
 
 # The numbers to work on at once: within a CPU's cache, and a modest share of a GPU's memory.
@@ -108,10 +113,16 @@ class SceneScale(NamedTuple):
             if measured := measured_scene_depth(bank.columns.depth_grids[::stride].tolist()):
                 bank.rules["scene scale"] = cls(measured, measured)
             else:
-                fitted = fit_scene_depth(bank.poses, bank.features, bank.ids)
+                fitted = _fitted_depth(bank)
                 bank.rules["scene scale"] = cls(cautious_depth(fitted), fitted)
         scale: SceneScale = bank.rules["scene scale"]
         return scale
+
+
+def _fitted_depth(bank: Bank) -> float:
+    rows, columns = views_to_fit(len(bank.keyframes)), bank.columns
+    features = None if columns.features is None else torch.from_numpy(columns.features[rows])
+    return fit_scene_depth(torch.from_numpy(columns.poses[rows]), features, bank.ids[rows])
 
 
 def scene_depth_of(bank: Bank, settings: MemorySettings) -> float:

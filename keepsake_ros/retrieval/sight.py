@@ -88,7 +88,7 @@ class Sight:
         candidates: NDArray[np.intp],
     ) -> None:
         self._settings, self._scene_depth = settings, scene_depth_of(bank, settings)
-        device, stored = bank.poses.device, len(bank.keyframes)
+        device, stored = bank.device, len(bank.keyframes)
         rows = np.arange(stored) if stored <= _SMALL_BANK else np.unique(candidates)
         prepared = bank.rules.get("nearby keyframes")
         if prepared is None or not np.array_equal(prepared.rows, rows):
@@ -96,7 +96,7 @@ class Sight:
             if len(rows) <= _MOST_KEPT:
                 bank.rules["nearby keyframes"] = prepared
         self._keyframes: _Keyframes = prepared
-        origin = bank.host_poses[rows[0], :3, 3]
+        origin = bank.columns.poses[rows[0]][:3, 3]
         self._targets = Cameras.of(poses, intrinsics, origin, device, torch.float64)
         (self._rows,) = uploaded([torch.from_numpy(np.searchsorted(rows, candidates))], device)
 
@@ -167,7 +167,7 @@ class Sight:
 
 
 def _prepare(bank: Bank, rows: NDArray[np.intp], scene_depth: float) -> _Keyframes:
-    device, poses = bank.poses.device, bank.host_poses[rows]
+    device, poses = bank.device, bank.columns.poses[rows]
     intrinsics, own_grids = bank.columns.intrinsics[rows], bank.columns.depth_grids[rows]
     cameras = Cameras.of(poses, intrinsics, poses[0, :3, 3], device, torch.float64)
     if all(grid is None for grid in own_grids):

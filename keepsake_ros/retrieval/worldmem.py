@@ -26,7 +26,7 @@ class WorldMem(Rule):
 
     def __init__(self, bank: Bank, settings: MemorySettings) -> None:
         super().__init__(bank, settings)
-        self._device = bank.poses.device
+        self._device = bank.device
         self._stored = self._views(bank.host_poses)
         self._points = ball(_SAMPLES, RADIUS, self._device)
 

@@ -88,7 +88,7 @@ def test_missing_and_corrupt_images_are_counted(replay, folder):
 
 def test_bad_arguments_get_one_message(keepsake, replay, folder):
     assert "the nearest is --budget" in replay("--bugdet", 3)
-    assert "an integer from 1 to 4096" in replay("--budget", 0)
+    assert "an integer from 1 to 65536" in replay("--budget", 0)
     assert "cannot load the encoder" in replay("--encoder", folder / "nothing")
     assert "focal lengths" in replay("--intrinsics", -1, 1, 1, 1)
     assert "does not exist" in keepsake("replay", folder / "nothing")

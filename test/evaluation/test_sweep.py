@@ -282,7 +282,7 @@ def test_a_run_of_one_frame_has_no_queries(evaluate, tmp_path):
 def test_mistakes_are_found_before_any_work(keepsake, evaluate, options, tmp_path, encoded):
     folder = write_tum(tmp_path / "walk")
     assert "should be 'keepsake_plus', 'keepsake'" in evaluate(folder, "--policies", "lru")
-    assert "an integer from 1 to 4096" in evaluate(folder, "--budgets", 0)
+    assert "an integer from 1 to 65536" in evaluate(folder, "--budgets", 0)
     assert "does not exist" in keepsake("evaluate", folder, tmp_path / "nothing", *options)
     assert "evaluate them apart" in keepsake(
         "evaluate", folder, folder / "groundtruth.txt", *options

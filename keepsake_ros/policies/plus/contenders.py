@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from keepsake_ros.compute.device import uploaded
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.geometry.projection import Cameras
 from keepsake_ros.policies.plus.costs import Looks
@@ -40,16 +39,16 @@ class Contenders:
     def of(cls, pool: Pool, keyframes: Rows, new: Rows, records: Records) -> "Contenders":
         """From rows of the pool. `records` has a row for each of the pool's."""
         rows = np.concatenate([keyframes, new])
-        grids = [pool.depth_grids[row] for row in rows.tolist()]
+        grids = pool.columns.depth_grids[rows]
         known = [grid for grid in grids if grid is not None]
         return cls(
             len(keyframes),
-            pool.host_poses[rows],
-            pool.intrinsics[rows],
+            pool.columns.poses[rows],
+            pool.columns.intrinsics[rows],
             _features_of(pool, rows),
             pool.stamps[rows],
-            np.array([pool.generations[row] for row in rows.tolist()], np.int64),
-            [pool.colour_grids[row] for row in rows.tolist()],
+            pool.generations[rows],
+            pool.columns.colour_grids[rows].tolist(),
             records.take(rows),
             np.flatnonzero([grid is not None for grid in grids]),
             np.array(known) if known else np.empty((0, 1, 1), np.float32),
@@ -81,8 +80,5 @@ class Contenders:
 
 
 def _features_of(pool: Pool, rows: Rows) -> Singles:
-    if pool.features is None:
-        return np.empty((len(rows), 0), np.float32)
-    (index,) = uploaded([torch.from_numpy(rows)], pool.features.device)
-    features: Singles = pool.features.index_select(0, index).numpy(force=True)
-    return features
+    features = pool.columns.features
+    return np.empty((len(rows), 0), np.float32) if features is None else features[rows]

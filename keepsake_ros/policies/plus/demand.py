@@ -12,6 +12,9 @@ from keepsake_ros.policies.plus.past_views import PastViews
 from keepsake_ros.policies.plus.surfaces import SurfacePoints
 from keepsake_ros.policies.plus.table import Flags, Rows, Singles, TableT
 
+# What Python and NumPy need for one Demand's two tables and twelve arrays, even when empty.
+_BYTES_OF_OBJECTS = 2200
+
 
 class Demand(NamedTuple):
     views: PastViews
@@ -27,6 +30,10 @@ class Demand(NamedTuple):
     @property
     def owners(self) -> Rows:
         return np.union1d(self.views.owners, self.points.owners)
+
+    @property
+    def nbytes(self) -> int:
+        return self.views.nbytes + self.points.nbytes + _BYTES_OF_OBJECTS
 
     def oldest_first(self) -> "Demand":
         """In an order that does not depend on what was shelved when, or on a save in between."""
@@ -85,6 +92,11 @@ class DemandStore(NamedTuple):
     active: Demand
     # That of every other keyframe, by its id.
     shelved: dict[int, Demand]
+    shelved_bytes: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return self.active.nbytes + self.shelved_bytes
 
     def whole(self) -> Demand:
         return Demand.joined([self.active, *self.shelved.values()])
@@ -94,10 +106,13 @@ class DemandStore(NamedTuple):
         leaving = np.setdiff1d(self.active.owners, ids, assume_unique=True)
         if not len(leaving) and not self.shelved:
             return self
-        entering = [id for id in ids.tolist() if id in self.shelved]
-        shelved = self.shelved | self.active.by_owner(leaving)
-        parts = [self.active.owned_by(ids), *map(shelved.pop, entering)]
-        return DemandStore(Demand.joined(parts).oldest_first(), shelved)
+        outgoing = self.active.by_owner(leaving)
+        shelved = self.shelved | outgoing
+        incoming = [shelved.pop(id) for id in ids.tolist() if id in self.shelved]
+        growth = sum(each.nbytes for each in outgoing.values())
+        growth -= sum(each.nbytes for each in incoming)
+        active = Demand.joined([self.active.owned_by(ids), *incoming]).oldest_first()
+        return DemandStore(active, shelved, self.shelved_bytes + growth)
 
 
 def _split(table: TableT, owners: Rows, ids: Rows) -> list[TableT]:

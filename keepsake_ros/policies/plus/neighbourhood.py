@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keepsake_ros.bank.columns import Columns
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.policies.plus.costs import Metric, squared_distances
 from keepsake_ros.policies.plus.table import Rows
@@ -16,8 +17,9 @@ NEAR = 40
 FAR = 16
 # A view's place lies this many scene depths before the camera.
 _AHEAD = 0.5
-# A quick pass narrows the search to this many times as many.
+# The spatial index narrows the search to this many times as many, around a few of the centres.
 _SHORTLIST = 4
+_MOST_SEARCHES = 8
 
 
 class Neighbourhood(NamedTuple):
@@ -29,37 +31,38 @@ class Neighbourhood(NamedTuple):
 
     @classmethod
     def of(
-        cls, kept: Rows, new: Rows, poses: Floats, worth: Floats | None, metric: Metric
+        cls, kept: Rows, new: Rows, columns: Columns, worth: Floats | None, metric: Metric
     ) -> "Neighbourhood":
-        """`poses` and `worth` have a row for each of the pool's. No worth: nothing need go."""
+        """`columns` and `worth` are the whole pool's. No worth: nothing need go."""
         if len(kept) <= WHOLE_BANK:
             return cls(kept, kept)
         parts = []
         if len(new):
-            parts.append(_around(new, kept, max(NEAR, len(new)), poses, metric))
+            parts.append(_around(new, kept, max(NEAR, len(new)), columns, metric))
         if worth is not None:
             elsewhere = worth.copy()
             for near in parts:
                 elsewhere[near] = np.inf
             cheapest = kept[[int(elsewhere[kept].argmin())]]
             count = FAR if len(new) else NEAR + FAR
-            parts.append(np.r_[cheapest, _around(cheapest, kept, count, poses, metric)])
+            parts.append(np.r_[cheapest, _around(cheapest, kept, count, columns, metric)])
         inner = [part[: len(part) // 2] for part in parts]
         return cls(np.unique(np.concatenate(parts)), np.unique(np.concatenate(inner)))
 
 
-def _around(centres: Rows, kept: Rows, count: int, poses: Floats, metric: Metric) -> Rows:
+def _around(centres: Rows, kept: Rows, count: int, columns: Columns, metric: Metric) -> Rows:
     """The kept rows that look at places nearest to those that the centres do, nearest first."""
-    origin = poses[centres[0], :3, 3]
+    wanted_poses = columns.poses[centres]
+    origin = wanted_poses[0, :3, 3]
 
-    def places(rows: Rows) -> Floats:
-        return poses[rows, :3, 3] - origin + _AHEAD * metric.scene_depth * poses[rows, :3, 2]
+    def places(poses: Floats) -> Floats:
+        return poses[:, :3, 3] - origin + _AHEAD * metric.scene_depth * poses[:, :3, 2]
 
-    wanted, offered = places(centres), places(kept)
     if len(kept) > _SHORTLIST * count:
-        offsets = offered - offered.clip(wanted.min(0), wanted.max(0))
-        to_their_box = np.einsum("ni,ni->n", offsets, offsets)
-        shortlist = to_their_box.argpartition(_SHORTLIST * count)[: _SHORTLIST * count]
-        kept, offered = kept[shortlist], offered[shortlist]
+        excluded = np.ones(len(columns.ids), bool)
+        excluded[kept] = False
+        some = wanted_poses[:: -(1 + len(centres) // _MOST_SEARCHES)]
+        kept = np.unique(columns.near(some, _SHORTLIST * count, excluded))
+    wanted, offered = places(wanted_poses), places(columns.poses[kept])
     distances = squared_distances(wanted, offered).min(0)
     return np.asarray(kept[distances.argsort(kind="stable")[:count]])

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
 from keepsake_ros.policies.plus.contenders import Contenders
 from keepsake_ros.policies.plus.neighbourhood import Neighbourhood
-from keepsake_ros.policies.plus.state import State, from_arrays, to_arrays
+from keepsake_ros.policies.plus.state import State, from_arrays, part_to_arrays, to_arrays, to_parts
 from keepsake_ros.policies.plus.update import Update
 from keepsake_ros.policies.pool import Policy, Pool, Selection
 
@@ -28,10 +29,19 @@ class KeepsakePlus(Policy):
             update.step(new[:0])
         state = update.state()
         why = partial(_why, pool, update)
-        return Selection(update.kept.tolist(), why, state, state.records.trust())
+        return Selection(update.kept, why, state, state.records.trust())
 
     def arrays_of(self, state: State | None) -> dict[str, torch.Tensor]:
         return {} if state is None else to_arrays(state)
+
+    def state_bytes(self, state: State) -> int:
+        return state.demand.nbytes + state.records.nbytes
+
+    def parts_of(self, state: State) -> Mapping[str, Any]:
+        return to_parts(state)
+
+    def arrays_of_part(self, part: Any) -> dict[str, torch.Tensor]:
+        return part_to_arrays(part)
 
     def state_from(self, arrays: Mapping[str, torch.Tensor], device: torch.device) -> State:
         return from_arrays(arrays)
@@ -43,7 +53,7 @@ def _why(pool: Pool, update: Update, row: int) -> str:
         return "it was blank"
     if records.outdated[row] or records.replaced[row]:
         return "newer views showed that the place had changed"
-    near = Neighbourhood.of(update.kept, gone, pool.host_poses, None, update.metric).rows
+    near = Neighbourhood.of(update.kept, gone, pool.columns, None, update.metric).rows
     looks = Contenders.of(pool, near, gone, records).looks
     costs = update.metric.between(looks, looks).cost[-1, :-1]
     stand_in = pool.ids[near[costs.argmin()]]

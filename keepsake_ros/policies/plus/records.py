@@ -73,9 +73,9 @@ class Records(Table):
         return records
 
     def for_ids(self, ids: Rows) -> "Records":
-        """A copy with a row for each id. Edits remove keyframes without telling the policy."""
+        """With a row for each id. Edits remove keyframes without telling the policy."""
         if np.array_equal(ids, self.ids):
-            return self.take(np.arange(len(ids)))
+            return self
         unknown = Records.unblemished(np.setdiff1d(ids, self.ids))
         both = Records.joined([self.take(np.isin(self.ids, ids)), unknown])
         return both.take(both.ids.argsort())

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from keepsake_ros.policies.plus.table import TableT
 
 # Until the next update finds one.
 NO_OWNER = -1
+_RECORDS_PER_PART = 32
 
 
 class State(NamedTuple):
@@ -29,18 +30,50 @@ class State(NamedTuple):
     scene_depth: float
 
 
+class _Scalars(NamedTuple):
+    stamp_ns: int
+    scene_depth: float
+
+
+Part: TypeAlias = Demand | Records | _Scalars
+
+
 def to_arrays(state: State) -> dict[str, torch.Tensor]:
-    views, points = state.demand.whole()
-    tables = {"views": views, "points": points, "records": state.records}
+    scalars = _Scalars(state.stamp_ns, state.scene_depth)
+    whole = (state.demand.whole(), state.records, scalars)
+    return {name: array for part in whole for name, array in part_to_arrays(part).items()}
+
+
+def to_parts(state: State) -> dict[str, Part]:
+    """An update changes few of these, so a save need write only those."""
+    parts: dict[str, Part] = {
+        "active": state.demand.active,
+        "scalars": _Scalars(state.stamp_ns, state.scene_depth),
+    }
+    parts |= {f"shelved/{id}": demand for id, demand in state.demand.shelved.items()}
+    # By ranges of ids, which unlike rows do not shift when an older keyframe goes.
+    ids = state.records.ids
+    ids_per_record = int(ids.max(initial=0)) // max(len(ids), 1) + 1
+    groups = ids // (_RECORDS_PER_PART << ids_per_record.bit_length())
+    for rows in np.split(np.arange(len(ids)), np.flatnonzero(np.diff(groups)) + 1):
+        parts[f"records/{groups[rows].max(initial=0):09}"] = state.records.take(rows)
+    return parts
+
+
+def part_to_arrays(part: Part) -> dict[str, torch.Tensor]:
+    if isinstance(part, _Scalars):
+        return {
+            "stamp_ns": torch.tensor(part.stamp_ns),
+            "scene_depth": torch.tensor(part.scene_depth, dtype=torch.float64),
+        }
+    tables = part._asdict() if isinstance(part, Demand) else {"records": part}
     arrays = {
         f"{prefix}.{name}": torch.from_numpy(column)
         for prefix, table in tables.items()
         for name, column in vars(table).items()
     }
-    if not views.features.shape[1]:
+    if isinstance(part, Demand) and not part.views.features.shape[1]:
         del arrays["views.features"]
-    arrays["stamp_ns"] = torch.tensor(state.stamp_ns)
-    arrays["scene_depth"] = torch.tensor(state.scene_depth, dtype=torch.float64)
     return arrays
 
 

@@ -20,6 +20,10 @@ class Table:
     def __len__(self) -> int:
         return len(next(iter(vars(self).values())))
 
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in vars(self).values())
+
     def take(self: TableT, rows: NDArray[Any] | slice) -> TableT:
         """The items at these indices or flags. Unless `rows` is a slice, they are copies."""
         return type(self)(*(column[rows] for column in vars(self).values()))

@@ -35,7 +35,7 @@ class Update:
     def __init__(self, pool: Pool, settings: MemorySettings) -> None:
         self._pool = pool
         self._settings = settings
-        self._ids = np.asarray(pool.ids, np.int64)
+        self._ids = pool.ids
         state: State = pool.state or _first_state(pool)
         # Rows of the pool.
         self.kept = np.arange(pool.stored)
@@ -43,7 +43,7 @@ class Update:
             [state.records.for_ids(self._ids[: pool.stored]), Records.of_new_frames(pool)]
         )
         self.metric = Metric(state.scene_depth, POSE_WEIGHTS[0])
-        self._demand = _with_stored_owners(state, self._ids[: pool.stored], pool.host_poses)
+        self._demand = _with_stored_owners(state, pool)
 
         stamps = np.r_[state.stamp_ns, pool.stamps[pool.stored :]]
         self._stamp_ns = int(stamps[-1])
@@ -100,7 +100,7 @@ class Update:
         worth = None
         if len(self.kept) + len(new) > self._pool.budget:
             worth = np.where(self._pinned | self._passing, np.inf, self.records.worth)
-        return Neighbourhood.of(self.kept, new, self._pool.host_poses, worth, self.metric)
+        return Neighbourhood.of(self.kept, new, self._pool.columns, worth, self.metric)
 
     def _budget_of(self, neighbourhood: Neighbourhood) -> int:
         here = len(neighbourhood.rows)
@@ -141,18 +141,21 @@ def _scene_depth(contenders: Contenders) -> float:
 
 
 def _first_state(pool: Pool) -> State:
-    views = PastViews.none(0 if pool.features is None else pool.features.shape[1])
+    features = pool.columns.features
+    views = PastViews.none(0 if features is None else len(features[0]))
     demand = DemandStore(Demand(views, SurfacePoints.none()), {})
     return State(
         demand, Records.unblemished(np.empty(0, np.int64)), int(pool.stamps[0]), ROOM_DEPTH
     )
 
 
-def _with_stored_owners(state: State, ids: Rows, poses: Floats) -> DemandStore:
+def _with_stored_owners(state: State, pool: Pool) -> DemandStore:
     """An edit may have removed an owner since the last update."""
+    ids = pool.ids[: pool.stored]
     if np.array_equal(ids, state.records.ids) or not len(ids):
         return state.demand
-    return DemandStore(state.demand.whole().adopted_by(ids, poses[: len(ids), :3, 3]), {})
+    positions = pool.host_poses[: len(ids), :3, 3]
+    return DemandStore(state.demand.whole().adopted_by(ids, positions), {})
 
 
 def _with_new_frames(demand: Demand, contenders: Contenders, visits: Floats) -> Demand:

@@ -69,7 +69,7 @@ def test_parameters_are_described_and_checked(graph):
     assert [d.description for d in descriptors.values()] == [
         f.description for f in Settings.fields.values()
     ]
-    assert descriptors["budget"].integer_range[0].to_value == 4096
+    assert descriptors["budget"].integer_range[0].to_value == 65536
     assert descriptors["pose_weight"].floating_point_range[0].to_value == 1
     values = graph.call(
         GetParameters, "get_parameters", names=["scene_depth", "up_axis", "chunk"]
@@ -93,7 +93,7 @@ def test_parameters_are_described_and_checked(graph):
     ("parameters", "message"),
     [
         ({"bugdet": 3}, "the nearest is 'budget'"),
-        ({"budget": -1}, "an integer from 1 to 4096"),
+        ({"budget": -1}, "an integer from 1 to 65536"),
         ({"encoder": "/no/such/folder"}, "cannot load the encoder"),
     ],
 )
