@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from keepsake_ros.bank.bank import Bank
+from keepsake_ros.bank.generations import inherited_error
 from keepsake_ros.compute.device import downloaded, uploaded
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.retrieval.joint import SECOND_LOOK, best_set
@@ -29,12 +30,13 @@ _CANDIDATES, _LEAST_CANDIDATES = 32, 4
 _MOST_JOINT_CANDIDATES = 96
 # A joint query looks from this many of its targets, or from two for each pick if that is more.
 _JOINT_TARGETS, _MOST_JOINT_TARGETS = 10, 64
-# In a joint query, coverage comes first: closeness counts only to this power...
-_JOINT_CLOSENESS_POWER = 0.03
-# ...and a surface that is shown without depth, or from afar, counts for this share.
+# In a joint query, closeness counts to this power: among observed keyframes, where coverage comes
+# first, and among generated ones, which agree with each other only from nearby.
+_JOINT_CLOSENESS_POWERS = (0.03, 1.5)
+# In a joint query, a surface that is shown without depth, or from afar, counts for this share.
 _VAGUE_SHARE = 0.1
-# Each generation passes on some error.
-_COST_PER_GENERATION = 0.1
+# What speaks against a generated keyframe, beside an observed one.
+_GENERATED_COST = 0.1
 # So that a dark or outdated keyframe loses even to a trusted one that is much further away.
 _TRUST_POWER = 8
 # Floors, which keep a poor keyframe's score above zero in float32.
@@ -120,7 +122,9 @@ class Frustum(Rule):
         on_the_path = seen.same_place.amax(0)[:, None]
         shown = (torch.lerp(seen.sharp, seen.shown, _VAGUE_SHARE) * on_the_path).numpy(force=True)
         apart = remoteness(poses, self.bank.columns.poses[rows], self._scale)
-        worth = _worth(apart * _JOINT_CLOSENESS_POWER, handicaps[rows])
+        generated = np.mean(self.bank.columns.generations[rows] > 0)
+        power = np.interp(generated, (0, 1), _JOINT_CLOSENESS_POWERS)
+        worth = _worth(apart * power, handicaps[rows])
         values = (shown * worth[:, :, None]).swapaxes(0, 1).reshape(len(rows), -1)
         return best_set(values, rows, query.k)
 
@@ -149,7 +153,9 @@ def _handicaps_of(bank: Bank) -> Floats:
     rows = np.flatnonzero((trust != 1) | (generations != youngest))
     handicaps = np.zeros(len(trust))
     handicaps[rows] = -_TRUST_POWER * np.log(np.maximum(trust[rows], _LEAST_WORTH))
-    handicaps[rows] += np.log1p(_COST_PER_GENERATION * (generations[rows] - youngest))
+    handicaps[rows] += _GENERATED_COST * (
+        inherited_error(generations[rows]) - inherited_error(youngest)
+    )
     return handicaps
 
 

@@ -16,7 +16,7 @@ _THINNING = 12
 # The handicap of an excluded keyframe. It may still be examined, for the walls that it shows.
 EXCLUDED = 1e6
 # In a larger bank, it is quicker to let the spatial index make a shortlist for each target.
-_MOST_SCANNED = 4096
+MOST_SCANNED = 4096
 _HOST = torch.device("cpu")
 
 
@@ -37,7 +37,7 @@ def neighbours(
     shortlist = _THINNING * count
     handicaps = np.broadcast_to(handicaps, len(bank.keyframes))
     excluded = handicaps >= EXCLUDED
-    if len(excluded) <= _MOST_SCANNED or np.count_nonzero(~excluded) < shortlist:
+    if len(excluded) <= MOST_SCANNED or np.count_nonzero(~excluded) < shortlist:
         return _among(bank.host_poses, poses, count, scale, handicaps)
     rows, values = np.empty((len(poses), count), np.intp), np.empty((len(poses), count))
     for block in blocks(range(len(poses)), shortlist, _HOST):

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch.nn import functional as F
 
 from keepsake_ros.bank.depth import DEPTH, as_grid, in_metres
+from keepsake_ros.bank.generations import inherited_error
 from keepsake_ros.bank.keyframe import Keyframe
 from keepsake_ros.compute.device import uploaded
 from keepsake_ros.geometry import grids
@@ -35,9 +36,9 @@ _GUESS_CELL = 4
 _MAGNIFICATIONS = (2, 6)
 # Surfaces within this share of the nearest are the same one, as measured by different keyframes.
 _SAME_SURFACE = 0.12
-# What speaks against a source is its camera's distance, in depths of the surface. A generation
+# What speaks against a source is its camera's distance, in depths of the surface. Being generated
 # counts as this many depths, and the distance counts this many times more where depth is guessed.
-_COST_PER_GENERATION = 0.25
+_GENERATED_COST = 0.25
 _COST_OF_GUESSING = 10.0
 # Each step down in trust moves a keyframe's surfaces this many times further back.
 _SETBACK_PER_TRUST_STEP = 100.0
@@ -53,9 +54,8 @@ def ranks_of(keyframes: Sequence[Keyframe], trust: Floats | None) -> NDArray[np.
     """(K,2): the factor on each keyframe's nearness for its trust, and its own cost as a source."""
     trust = np.ones(len(keyframes)) if trust is None else trust
     steps = np.unique(-trust, return_inverse=True)[1].clip(max=_MOST_TRUST_STEPS)
-    generations = np.array([keyframe.generation for keyframe in keyframes])
-    costs = _COST_PER_GENERATION * (generations - generations.min())
-    costs = costs + _SETBACK_PER_TRUST_STEP * steps
+    errors = inherited_error(np.array([keyframe.generation for keyframe in keyframes]))
+    costs = _GENERATED_COST * (errors - errors.min()) + _SETBACK_PER_TRUST_STEP * steps
     return np.stack([_SETBACK_PER_TRUST_STEP**-steps, costs], axis=1).astype(np.float32)
 
 

@@ -103,7 +103,7 @@ def render(
     """Draws K keyframes into N views.
 
     Near surfaces hide far ones. Where several keyframes show one surface, the pixel comes from the
-    most trusted, and then from the one with the lowest generation and the nearest camera.
+    most trusted, and then from the nearest camera, with observed keyframes preferred.
 
     Args:
         keyframes: Those without an image are left out.

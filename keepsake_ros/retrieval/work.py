@@ -4,6 +4,7 @@ from numbers import Integral
 
 from keepsake_ros import limits
 from keepsake_ros.errors import InputError
+from keepsake_ros.retrieval.neighbours import MOST_SCANNED
 
 # A unit of work is one pick for one target among one keyframe, under the default rule.
 MAX_WORK = 1 << 26
@@ -24,6 +25,8 @@ def check_k(k: int) -> None:
 
 def work_of(targets: int, k: int, keyframes: int, rule: str) -> int:
     """Targets x k x keyframes, times the rule's weight. A unit takes up to a microsecond or so."""
+    if rule == "frustum":
+        keyframes = min(keyframes, MOST_SCANNED)
     picks = max(min(int(k), keyframes), _LEAST_K)
     return targets * picks * max(keyframes, _LEAST_KEYFRAMES) * _WEIGHTS.get(rule, 1)
 

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.policies.plus.contenders import Contenders
 from keepsake_ros.policies.plus.demand import Demand
 from keepsake_ros.policies.plus.medoids import Medoids
+from keepsake_ros.policies.plus.past_views import PastViews
 from keepsake_ros.policies.plus.surfaces import viewer_groups
 from keepsake_ros.policies.plus.table import Flags, Rows, Singles
 
@@ -14,8 +16,19 @@ from keepsake_ros.policies.plus.table import Flags, Rows, Singles
 HOLE_COST = 2.0
 # A view without depth has only its look to claim a slot with, so that counts this many times.
 WITHOUT_DEPTH = 3.0
+# A generated frame from this long after a view, in frames of 1/30 s, is at best a copy of it, and
+# at worst a new invention. It costs this much more to stand in for that view.
+COPY_DELAY = 90
+COPY_COST = 1.0
 # Every keyframe pays this share of its distrust as if it were a view's, which breaks ties.
 _RENT = 0.01
+
+
+def copy_costs(contenders: Contenders, views: PastViews) -> Singles:
+    """(N,M). They keep a place as it was first drawn, however often it is drawn again."""
+    is_later = contenders.records.moments[:, None] > views.moments + COPY_DELAY
+    is_generated = contenders.generations[:, None] > 0
+    return np.float32(COPY_COST) * (is_later & is_generated)
 
 
 class Problem(NamedTuple):

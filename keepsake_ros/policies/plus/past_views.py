@@ -19,25 +19,31 @@ _THINNED_SHARE = 0.75
 
 @dataclass(frozen=True, eq=False)
 class PastViews(Table):
-    """An entry has the pose and stamp of its first view, and the mean features of all of them."""
+    """An entry has the pose and time of its first view, and the mean features of all of them."""
 
     poses: Floats
     features: Singles
     stamps: Rows
+    moments: Floats
     # How long it was in view, in frames of 1/30 s.
     weights: Floats
     dark: Flags
-    # The share of its views that had depth, and so also left surface points.
+    # The share of its views that had measured depth, and so also left surface points.
     depth_shares: Floats
     # The id of the keyframe that stands in for it best.
     owners: Rows
 
     @classmethod
     def none(cls, feature_length: int) -> "PastViews":
-        integers, floats = np.empty(0, np.int64), np.empty(0)
-        features = np.empty((0, feature_length), np.float32)
         return cls(
-            np.empty((0, 4, 4)), features, integers, floats, np.empty(0, bool), floats, integers
+            poses=np.empty((0, 4, 4)),
+            features=np.empty((0, feature_length), np.float32),
+            stamps=np.empty(0, np.int64),
+            moments=np.empty(0),
+            weights=np.empty(0),
+            dark=np.empty(0, bool),
+            depth_shares=np.empty(0),
+            owners=np.empty(0, np.int64),
         )
 
     @classmethod
@@ -47,9 +53,10 @@ class PastViews(Table):
             contenders.poses[new],
             contenders.features[new],
             contenders.stamps[new],
+            records.moments[new],
             visits,
             records.dark[new],
-            np.isin(new, contenders.with_depth).astype(np.float64),
+            np.isin(new, contenders.with_depth) * (contenders.generations[new] == 0) * 1.0,
             records.ids[new],
         )
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from keepsake_ros.bank.generations import inherited_error
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.policies.plus.table import Flags, Rows, Singles, Table
 from keepsake_ros.policies.pool import Pool
@@ -14,7 +15,7 @@ STRIKES = 3
 DARK_LEVEL = 32
 
 # Distrust is a cost that a frame adds to everything that it stands in for.
-GENERATION_PENALTY = 0.02
+GENERATED_PENALTY = 0.02
 BLUR_PENALTY = 0.04
 REPLACED_PENALTY = 0.1
 DARK_PENALTY = 0.7
@@ -36,6 +37,8 @@ _DETAIL_BONUS = 0.005
 @dataclass(frozen=True, eq=False)
 class Records(Table):
     ids: Rows
+    # When it came, in frames of 1/30 s. Unlike stamps, these always exist and never go back.
+    moments: Floats
     # Zero for a blank frame.
     sharpness: Floats
     dark: Flags
@@ -53,6 +56,7 @@ class Records(Table):
         count = len(ids)
         return cls(
             ids,
+            moments=np.zeros(count),
             sharpness=np.ones(count),
             dark=np.zeros(count, bool),
             replaced=np.zeros(count, bool),
@@ -96,7 +100,7 @@ class Records(Table):
         """Relative to the best of these frames, so that a robot that works by night has none."""
         penalty = (
             _blur_penalty(self.sharpness)
-            + GENERATION_PENALTY * np.log2(1 + generations)
+            + GENERATED_PENALTY * inherited_error(generations)
             + REPLACED_PENALTY * self.replaced
             + DARK_PENALTY * self.dark
             + USELESS_PENALTY * (self.blank | self.outdated)

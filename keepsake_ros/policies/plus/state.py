@@ -116,6 +116,7 @@ def _from_format_1(arrays: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         **arrays,
         **{f"records.{name}": column for name, column in vars(records).items()},
         **{f"points.{name}": column for name, column in vars(SurfacePoints.none()).items()},
+        "views.moments": np.zeros(count),
         "views.dark": np.zeros(count),
         "views.depth_shares": np.zeros(count),
         "views.owners": np.full(count, NO_OWNER),

@@ -12,6 +12,8 @@ from keepsake_ros.policies.plus.contenders import Contenders
 from keepsake_ros.policies.plus.table import Flags, Rows, Singles, Table
 
 POINTS_PER_FRAME = 96
+# A generator's depth is a guess, so its points weigh this much of measured ones.
+GENERATED_WEIGHT = 0.1
 # A point is gone once a camera sees a surface this many times as far away behind it.
 SEEN_THROUGH = 1.3
 # Steps through the unit square that never repeat and stay evenly spread (Roberts' R2 sequence).
@@ -46,11 +48,13 @@ class SurfacePoints(Table):
         everywhere = cameras.surface_points(torch.from_numpy(depths))
         points = everywhere.gather(2, cells[:, None].expand(-1, 3, -1))
         ranges = (points - cameras.positions).square().sum(1).sqrt()
+        sureness = np.where(contenders.generations[frames], GENERATED_WEIGHT, 1)
+        weights = sureness * visits[frames - contenders.stored] / POINTS_PER_FRAME
         sampled = cls(
             points.mT.reshape(-1, 3).numpy() + contenders.origin,
             ranges.flatten().numpy(),
             contenders.stamps[frames].repeat(POINTS_PER_FRAME),
-            visits[frames - contenders.stored].repeat(POINTS_PER_FRAME) / POINTS_PER_FRAME,
+            weights.repeat(POINTS_PER_FRAME),
             ids.repeat(POINTS_PER_FRAME),
         )
         return sampled.take(np.isfinite(sampled.ranges) & (sampled.weights > 0))

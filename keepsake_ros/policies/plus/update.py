@@ -6,7 +6,7 @@ import torch
 from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.geometry.scale import ROOM_DEPTH, fit_scene_depth, measured_scene_depth
 from keepsake_ros.policies.plus.changes import note_changes
-from keepsake_ros.policies.plus.choice import Problem
+from keepsake_ros.policies.plus.choice import Problem, copy_costs
 from keepsake_ros.policies.plus.contenders import Contenders
 from keepsake_ros.policies.plus.costs import Metric
 from keepsake_ros.policies.plus.demand import Demand, DemandStore
@@ -22,8 +22,8 @@ from keepsake_ros.settings.memory import MemorySettings
 # The most demand that one step leaves behind: in a small bank, and per keyframe in a large one.
 MOST_VIEWS, VIEWS_PER_KEYFRAME = 512, 4
 MOST_POINTS, POINTS_PER_KEYFRAME = 3072, 48
-# Among observed frames, and among generated ones, whose look is less sure than their pose.
-POSE_WEIGHTS = (0.07, 0.5)
+# Among observed frames, and among generated ones, whose look says little that their pose does not.
+POSE_WEIGHTS = (0.07, 1.0)
 # A frame also stands for those that the gate skipped before it, up to this many of 1/30 s.
 _NOMINAL_PERIOD_NS = 1e9 / 30
 _MOST_VISITS = 15
@@ -49,6 +49,8 @@ class Update:
         self._stamp_ns = int(stamps[-1])
         self._visits = np.zeros(len(self._ids))
         self._visits[pool.stored :] = (np.diff(stamps) / _NOMINAL_PERIOD_NS).clip(1, _MOST_VISITS)
+        last_moment = state.records.moments.max(initial=0)
+        self.records.moments[pool.stored :] = last_moment + self._visits[pool.stored :].cumsum()
         self._visits[self.records.blank] = 0
 
         self._pinned, self._passing = np.zeros((2, len(self._ids)), bool)
@@ -76,7 +78,9 @@ class Update:
         pinned = np.flatnonzero(self._pinned[rows]).tolist()
         passing = np.flatnonzero(self._passing[rows]).tolist()
         budget = max(self._budget_of(neighbourhood), len(pinned) + len(passing))
-        problem = Problem.of(demand, apart.cost, seen, distrust)
+        problem = Problem.of(
+            demand, apart.cost + copy_costs(contenders, demand.views), seen, distrust
+        )
         chosen, worth = problem.solved(contenders.stored, budget, pinned, passing)
 
         self.records.put(rows, contenders.records)

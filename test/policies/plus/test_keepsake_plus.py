@@ -149,3 +149,15 @@ def test_a_much_visited_room_does_not_starve_places_seen_once():
     for _ in range(150):
         memory.update(room, features=looks)
     assert places_in(memory) == [0, 10, 20, 30]
+
+
+@pytest.mark.parametrize("period_ns", [0, 10**8])
+def test_a_place_stays_as_it_was_first_generated(period_ns):
+    outward = np.array([camera(x=0.04 * step) for step in range(400)])
+    # The way back is a little to one side, so its frames are not simply duplicates.
+    back = outward[::-1] @ np.linalg.inv(camera()) @ camera(y=0.2)
+    poses, memory = np.concatenate([outward, back]), Memory(budget=12)
+    for chunk in np.split(np.arange(800), 20):
+        memory.update(poses[chunk], stamps=chunk * period_ns, origin="generated")
+    assert max(memory.ids[:-1]) < 400 + 90
+    assert np.diff([0, *memory.ids[:-1]]).max() < 100
