@@ -127,7 +127,7 @@ class FakeGpu:
             mock.patch.multiple(torch.cuda, **replacements),
             mock.patch.object(threading.Thread, "_bootstrap_inner", start_emulated_thread),
             # torch would refuse our streams before it asks the emulation.
-            mock.patch.object(torch.Tensor, "record_stream", lambda tensor, stream: None),
+            mock.patch.object(torch.Tensor, "record_stream", return_value=None),
             Emulation(self),
         ):
             yield self

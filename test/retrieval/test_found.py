@@ -82,7 +82,7 @@ def test_a_trusted_keyframe_beats_a_closer_one_with_a_passer_by(trust, joint):
 
 
 @pytest.mark.parametrize("joint", [False, True])
-def test_an_old_clean_keyframe_beats_many_later_copies_with_wrong_depth(joint):
+def test_an_observed_keyframe_beats_many_later_copies_with_wrong_depth(joint):
     poses = np.array([camera(2, 2.6, 1.3), *[camera(2, 2.5, 1.3)] * 120])
     depths = rooms.cast(poses)[0]
     depths[1:] *= np.random.default_rng(0).uniform(0.92, 1.08, (120, 1, 1))
@@ -91,7 +91,6 @@ def test_an_old_clean_keyframe_beats_many_later_copies_with_wrong_depth(joint):
         poses,
         intrinsics=rooms.INTRINSICS,
         tensors={"depth": depths},
-        origin="generated",
-        generations=[1] + [6] * 120,
+        origin=["observed"] + ["generated"] * 120,
     )
     assert memory.retrieve(poses[1], joint=joint).ids.tolist() == [[0]]

@@ -132,15 +132,17 @@ def test_the_back_of_a_wall_is_not_drawn_with_its_front():
     ("generations", "trust", "second_depth", "colour"),
     [
         ([1, 1], None, 3.0, BLUE),
-        ([1, 3], None, 2.8, RED),
-        ([1, 3], None, 1.5, BLUE),
+        ([1, 3], None, 2.8, BLUE),
+        ([0, 1], None, 2.8, RED),
+        ([0, 1], None, 1.5, BLUE),
         ([1, 1], np.array([1, 0.9]), 1.5, RED),
     ],
 )
 def test_the_better_source_wins_where_they_agree(generations, trust, second_depth, colour):
     depths = [np.full((4, 4), 3.3), np.full((4, 4), second_depth)]
     poses, images = [camera(x=-0.3), camera()], [flat(RED), flat(BLUE)]
-    memory = memory_of(poses, images, depths, origin="generated", generations=generations)
+    origins = ["generated" if generation else "observed" for generation in generations]
+    memory = memory_of(poses, images, depths, origin=origins, generations=generations)
     rendered = render(list(memory), camera()[None], np.array([LENS]), memory.device, trust=trust)
     assert (rendered.images.numpy() == colour).all()
 

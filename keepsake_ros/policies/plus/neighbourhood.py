@@ -56,7 +56,8 @@ def _around(centres: Rows, kept: Rows, count: int, columns: Columns, metric: Met
     origin = wanted_poses[0, :3, 3]
 
     def places(poses: Floats) -> Floats:
-        return poses[:, :3, 3] - origin + _AHEAD * metric.scene_depth * poses[:, :3, 2]
+        ahead = _AHEAD * metric.scene_depth * poses[:, :3, 2]
+        return np.asarray(poses[:, :3, 3] - origin + ahead)
 
     if len(kept) > _SHORTLIST * count:
         excluded = np.ones(len(columns.ids), bool)

@@ -29,7 +29,7 @@ class KeepsakePlus(Policy):
             update.step(new[:0])
         state = update.state()
         why = partial(_why, pool, update)
-        return Selection(update.kept, why, state, state.records.trust())
+        return Selection(update.kept, why, state, state.records.trust(update.doubted[update.kept]))
 
     def arrays_of(self, state: State | None) -> dict[str, torch.Tensor]:
         return {} if state is None else to_arrays(state)

@@ -96,20 +96,21 @@ class Records(Table):
     def outdated(self) -> Flags:
         return self.strikes >= STRIKES
 
-    def distrust(self, generations: Rows) -> Singles:
+    def distrust(self, generations: Rows, doubted: Flags) -> Singles:
         """Relative to the best of these frames, so that a robot that works by night has none."""
         penalty = (
             _blur_penalty(self.sharpness)
             + GENERATED_PENALTY * inherited_error(generations)
-            + REPLACED_PENALTY * self.replaced
+            + REPLACED_PENALTY * (self.replaced | doubted)
             + DARK_PENALTY * self.dark
             + USELESS_PENALTY * (self.blank | self.outdated)
         )
         return np.asarray(penalty - penalty.min(), np.float32)
 
-    def trust(self) -> Floats:
+    def trust(self, doubted: Flags) -> Floats:
+        """`doubted` flags the frames whose poses may be wrong."""
         trust = np.ones(len(self))
-        trust[self.strikes > 0] = SUSPECT_TRUST
+        trust[(self.strikes > 0) | (doubted & ~doubted.all())] = SUSPECT_TRUST
         trust[self.replaced] = REPLACED_TRUST
         trust[self.blank | self.outdated | (self.dark & ~self.dark.all())] = USELESS_TRUST
         return trust

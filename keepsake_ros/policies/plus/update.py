@@ -53,7 +53,8 @@ class Update:
         self.records.moments[pool.stored :] = last_moment + self._visits[pool.stored :].cumsum()
         self._visits[self.records.blank] = 0
 
-        self._pinned, self._passing = np.zeros((2, len(self._ids)), bool)
+        self.doubted, self._pinned, self._passing = np.zeros((3, len(self._ids)), bool)
+        self.doubted[list(pool.doubted)] = True
         self._pinned[list(pool.pinned)] = True
         self._passing[list(pool.recent)] = True
         if settings.protect_newest and len(pool.pinned) < pool.budget and not self._pinned[-1]:
@@ -73,7 +74,7 @@ class Update:
         if note_changes(contenders, demand.views, apart):
             apart = metric.between(contenders.looks, demand.views.looks)
         seen = demand.points.seen_by(contenders)
-        distrust = contenders.records.distrust(contenders.generations)
+        distrust = contenders.records.distrust(contenders.generations, self.doubted[rows])
 
         pinned = np.flatnonzero(self._pinned[rows]).tolist()
         passing = np.flatnonzero(self._passing[rows]).tolist()
@@ -115,7 +116,7 @@ class Update:
         # each other all look cheap, so only some of the cheap ones go before the next look.
         worth = self.records.worth
         dearest_to_go = np.partition(worth[self.kept], cut - 1)[cut - 1]
-        cheap = np.count_nonzero(worth[neighbourhood.rows] <= dearest_to_go)
+        cheap = int((worth[neighbourhood.rows] <= dearest_to_go).sum())
         return here - min(max(cheap // 4, 1), cut)
 
     def _note_worth(self, rows: Rows, worth: Floats, inner: Rows) -> None:

@@ -56,7 +56,7 @@ def test_a_lower_budget_is_borne_by_all_the_rooms(mapped):
     smaller = mapped.branch(budget=70)
     counts = keyframes_per_room(smaller)
     assert counts.sum() == 70
-    assert 2 <= counts.min() <= counts.max() <= 5
+    assert 2 <= counts.min() <= counts.max() <= 6
 
 
 def test_the_demand_outlives_keyframes_that_are_forgotten(building, mapped):

@@ -128,3 +128,13 @@ def test_the_surface_of_someone_who_has_left_claims_no_slot():
     robot.see(poses[[0]], LIT[[0]], depths=[wall])
     robot.see(poses[[2]], LIT[[80]], depths=[wall])
     assert not set(blocked) & set(robot.memory.ids)
+
+
+@pytest.mark.parametrize("budget", [16, 1000])
+def test_a_keyframe_whose_pose_is_in_doubt_loses_to_a_newer_view_and_only_to_that(budget):
+    robot = Robot(budget=budget)
+    first = robot.see(ROUTE, LIT)
+    robot.memory.doubt(0, robot.now_ns - 1)
+    again = robot.see(ROUTE[:60], LIT[:60])
+    assert robot.share_of_answers(again, ROUTE[:50]) == 1
+    assert robot.share_of_answers(first, ROUTE[80:]) == 1
