@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 
 from keepsake_ros.errors import KeepsakeError
+from keepsake_ros.ros.exit_status import note_exit_status
 from keepsake_ros.text import printable
 
 _QUIET_LIBRARIES = {
@@ -30,6 +31,15 @@ def guarded(name: str, work: Callable[[], int]) -> int:
     # A plain kill then also stops our child processes, and closes files.
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        status = _status_of(name, work)
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)
+    note_exit_status(status)
+    return status
+
+
+def _status_of(name: str, work: Callable[[], int]) -> int:
+    try:
         return work()
     except (KeepsakeError, OSError) as error:
         print(f"{name}: {printable(str(error))}", file=sys.stderr)
@@ -37,5 +47,3 @@ def guarded(name: str, work: Callable[[], int]) -> int:
     except KeyboardInterrupt:
         print(f"{name}: interrupted", file=sys.stderr)
         return _INTERRUPTED_STATUS
-    finally:
-        signal.signal(signal.SIGTERM, previous_handler)

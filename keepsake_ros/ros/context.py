@@ -18,6 +18,7 @@ from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 
 from keepsake_ros.errors import InputError
+from keepsake_ros.ros.exit_status import exit_status, note_exit_status
 from keepsake_ros.ros.transport import our_profile
 
 # How long the middleware gets to take leave of its peers. It normally needs under a second.
@@ -37,7 +38,8 @@ def ros_context(arguments: list[str], *, receives_camera: bool) -> Iterator[None
 
     Fast DDS 2.14 can spin for ever when a process's last node is destroyed while its peers leave
     too. So a hidden node outlives all others, and goes only when the process has nothing left to
-    do, under a time limit.
+    do, under a time limit. A process that meets the limit ends with the status last given to
+    `note_exit_status`, or else with 1.
     """
     with our_profile(receives_camera=receives_camera):
         try:
@@ -46,17 +48,16 @@ def ros_context(arguments: list[str], *, receives_camera: bool) -> Iterator[None
         except RuntimeError as error:
             raise InputError(f"bad ROS arguments: {str(error).partition(', at ')[0]}") from None
         last_node = _hidden_node()
-        status = 1
         try:
             yield
-            status = 0
         finally:
-            _last_steps.callback(_leave_the_graph, last_node, status)
+            _last_steps.callback(_leave_the_graph, last_node)
             rclpy.shutdown()
 
 
 def exit_now(status: int) -> NoReturn:
     """Ends the process after `ros_context`, without waiting for threads that are still busy."""
+    note_exit_status(status)
     _last_steps.close()
     os._exit(status)
 
@@ -100,12 +101,12 @@ def _hidden_node() -> Any:
     )
 
 
-def _leave_the_graph(last_node: Any, status: int) -> None:
+def _leave_the_graph(last_node: Any) -> None:
     for stream in (sys.stdout, sys.stderr):
         # After SIGHUP the terminal is gone.
         with suppress(OSError):
             stream.flush()
-    exit_within(_LEAVING_SECONDS, status)
+    exit_within(_LEAVING_SECONDS, exit_status())
     last_node.destroy_node()
 
 
