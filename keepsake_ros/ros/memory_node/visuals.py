@@ -1,11 +1,13 @@
 """Topics for RViz and Foxglove, which are built only while someone watches."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
@@ -22,10 +24,14 @@ from keepsake_ros.retrieval.rule import scene_depth_of
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.clouds import cloud_message
 from keepsake_ros.ros.convert import image_message, point_message, pose_message
+from keepsake_ros.ros.memory_node.outputs.pace import Pace
 from keepsake_ros.ros.memory_node.worker import Worker
 from keepsake_ros.ros.resources import RosResources
 
 _REFRESH_SECONDS = 0.25
+_MOST_DRAWN = 4096
+# 2^64 over the golden ratio. Its multiples, wrapped, spread consecutive ids evenly.
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)
 _SHEET_WIDTH = 1280
 _LEAST_SHEET_COLUMNS = 8
 # As shares of a frustum's length.
@@ -51,6 +57,7 @@ class Visuals:
         self._answer: Answer | None = None
         # What each topic last showed.
         self._shown: dict[Any, object] = {}
+        self._paces: defaultdict[Any, Pace] = defaultdict(Pace)
         self._tiles: WeakKeyDictionary[Keyframe, Pixels] = WeakKeyDictionary()
         self._tile_width = 0
         self._frusta: WeakKeyDictionary[Keyframe, list[Any]] = WeakKeyDictionary()
@@ -69,7 +76,13 @@ class Visuals:
             return
         bank = self._memory.bank
         for publisher, build in self._bank_topics.items():
-            self._show(publisher, (bank.instance, bank.version), partial(build, bank))
+            pace = self._paces[publisher]
+            if pace.is_due:
+                self._show(
+                    publisher,
+                    (bank.instance, bank.version),
+                    partial(self._paced, build, bank, pace),
+                )
         if answer := self._answer:
             # Hits compare by identity, so every query is a new state.
             self._show(self._answer_topic, answer.hits, partial(self._last_answer, answer, bank))
@@ -85,9 +98,21 @@ class Visuals:
             self._shown[publisher] = state
             self._painter.submit(paint)
 
+    def _paced(self, build: Callable[[Bank], Any], bank: Bank, pace: Pace) -> Any:
+        try:
+            return build(bank)
+        finally:
+            pace.note_message(min(len(bank.keyframes), self._most_drawn))
+
+    @property
+    def _most_drawn(self) -> int:
+        # Only the unbounded policy holds more than the budget.
+        return min(self._memory.settings.budget, _MOST_DRAWN)
+
     def _sample(self, bank: Bank) -> list[Keyframe]:
-        """All of them, except under the unbounded policy."""
-        return sheets.evenly(bank.keyframes, self._memory.settings.budget)
+        """Chosen by id alone, so that an update leaves most of what was drawn in use."""
+        rows = np.argsort(bank.ids.astype(np.uint64) * _SCATTER)[: self._most_drawn]
+        return [bank.keyframes[row] for row in np.sort(rows)]
 
     def _markers(self, bank: Bank) -> Any:
         length = frusta.frustum_length(bank.host_poses, self._memory.settings.scene_depth)
@@ -103,7 +128,7 @@ class Visuals:
         return MarkerArray(markers=markers)
 
     def _contact_sheet(self, bank: Bank) -> Any:
-        columns = max(math.ceil(math.sqrt(self._memory.settings.budget)), _LEAST_SHEET_COLUMNS)
+        columns = max(math.ceil(math.sqrt(self._most_drawn)), _LEAST_SHEET_COLUMNS)
         width = _SHEET_WIDTH // columns
         if width != self._tile_width:
             self._tiles.clear()

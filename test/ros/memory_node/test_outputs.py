@@ -18,6 +18,7 @@ from keepsake_ros.msg import KeyframeSet, MemoryEvent
 from keepsake_ros.pictures.sheets import BACKGROUND
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.convert import poses_from, tensor_message
+from keepsake_ros.ros.memory_node.outputs.retained_set import MOST_SENT_AT_ONCE
 from keepsake_ros.srv import EditKeyframes
 
 RED_AND_BLUE = np.broadcast_to(np.uint8([[[[200, 10, 0]]], [[[0, 20, 250]]]]), (2, 24, 32, 3))
@@ -129,6 +130,46 @@ def test_an_edit_that_changes_nothing_publishes_nothing(graph):
     assert [(s.version, s.budget) for s in sets] == [(0, 32), (1, 32), (2, 32), (2, 9), (3, 9)]
     assert [change.version for change in changes] == [1, 2, 3]
     assert [(k.id, k.image.width) for k in changes[0].admitted] == [(0, 0), (1, 0)]
+
+
+def test_a_large_set_reaches_subscribers_and_no_late_joiner_finds_an_old_one(graph):
+    count = MOST_SENT_AT_ONCE + 2
+    poses = random_poses(count)
+    graph.start(budget=count).add(chunk_of(poses[:2]))
+    graph.add(chunk_of(poses[2:]))
+    graph.readings()
+    graph.readings()
+
+    sets = graph.listen(KeyframeSet, "keepsake/keyframes", qos.TF_STATIC)
+    graph.wait(lambda: sets)
+    assert (sets[0].version, [k.id for k in sets[0].keyframes]) == (2, list(range(count)))
+    arrays = graph.listen(PoseArray, "keepsake/keyframe_poses")
+    clouds = graph.listen(PointCloud2, "keepsake/keyframe_cloud")
+    graph.wait(lambda: arrays and clouds)
+    assert arrays[0].header == clouds[0].header == sets[0].header
+    np.testing.assert_allclose(poses_from(arrays[0].poses), poses, atol=1e-9)
+    np.testing.assert_allclose(positions_of(points_in(clouds[0])), poses[:, :3, 3], atol=1e-6)
+
+    graph.call(EditKeyframes, "forget", ids=[0])
+    graph.wait(lambda: sets[-1].version == 3)
+    assert [k.id for k in sets[-1].keyframes] == list(range(1, count))
+    # These make it small again, so none is skipped.
+    for id in (1, 2, 3):
+        graph.call(EditKeyframes, "forget", ids=[id])
+    graph.wait(lambda: sets[-1].version == 6)
+    assert [each.version for each in sets] == [2, 3, 4, 5, 6]
+
+
+def test_the_unbounded_policy_draws_a_budgets_worth_that_changes_little(graph):
+    graph.start(policy="unbounded", budget=8).add(chunk_of(random_poses(40)))
+    arrays = graph.listen(MarkerArray, "keepsake/markers")
+    graph.wait(lambda: arrays)
+    graph.add(chunk_of(random_poses(1, 1)))
+    graph.wait(lambda: len(arrays) == 2)
+    before, after = ([marker.id for marker in each.markers[1::2]] for each in arrays)
+    assert len(before) == len(after) == 8
+    assert max(np.diff([0, *before, 40])) <= 10
+    assert set(after) - set(before) <= {40}
 
 
 def test_the_surfaces_are_a_coloured_cloud_that_follows_the_bank(graph):
