@@ -16,7 +16,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from keepsake_ros.errors import KeepsakeError
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.context import ros_context
-from keepsake_ros.ros.transport import keep_discovery_local
+from keepsake_ros.ros.tools.isolation import founding_a_local_graph
 
 NODE = "keepsake_ros.cli.node:main"
 SIMULATOR = "keepsake_ros.cli.node:simulator"
@@ -32,12 +32,12 @@ class PrivateGraph(ExitStack):
 
     def __init__(self, node_name: str) -> None:
         super().__init__()
-        keep_discovery_local()
         namespace = f"/keepsake_{uuid.uuid4().hex[:8]}"
         self._arguments = ["--ros-args", "-r", f"__ns:={namespace}"]
         for topic in ("/tf", "/tf_static", "/clock", "/diagnostics"):
             self._arguments += ["-r", f"{topic}:={namespace}{topic}"]
-        self.enter_context(ros_context(self._arguments, receives_camera=False))
+        with founding_a_local_graph():
+            self.enter_context(ros_context(self._arguments, receives_camera=False))
         self.node = rclpy.create_node(node_name)
         self._children: list[subprocess.Popen[bytes]] = []
         self._diagnostics: deque[Any] = deque(maxlen=_FRESH_AFTER)
