@@ -2,9 +2,13 @@
 
 import threading
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from keepsake_ros.bank.keyframe import Keyframe
+
+# Every request lists what is held, so this bounds its cost as well as the client's memory.
+MOST_HELD = 4096
 
 
 class Held(NamedTuple):
@@ -29,11 +33,17 @@ class KeyframeCache:
             return Held(self.instance, self._keyframes.copy())
 
     def update(self, instance: str, added: Mapping[int, Keyframe], gone: Iterable[int]) -> None:
-        """Another instance voids all that was held."""
+        """Another instance voids all that was held. Past MOST_HELD, those unused longest go."""
         with self._lock:
             if instance != self.instance:
                 self.instance = instance
                 self._keyframes = {}
-            self._keyframes.update(added)
+            for id, keyframe in added.items():
+                # The dictionary is in order of last use.
+                self._keyframes.pop(id, None)
+                self._keyframes[id] = keyframe
             for id in gone:
                 self._keyframes.pop(id, None)
+            excess = max(len(self._keyframes) - MOST_HELD, 0)
+            for id in list(islice(self._keyframes, excess)):
+                del self._keyframes[id]

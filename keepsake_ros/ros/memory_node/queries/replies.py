@@ -47,8 +47,15 @@ class Shipment(NamedTuple):
         held = {keyframe.id for keyframe in keyframes} if request.omit_images else claimed
         nbytes = sum(keyframe.nbytes for keyframe in keyframes if keyframe.id not in held)
         _check_size(nbytes, "ask for fewer keyframes at a time, or set omit_images")
-        gone = [id for id in claimed if id not in bank] if bank.instance == instance else []
+        gone = _missing_from(bank, claimed) if bank.instance == instance else []
         return cls(keyframes, held, gone, nbytes + _DESCRIPTION_BYTES * len(keyframes))
+
+
+def _missing_from(bank: Bank, ids: set[int]) -> list[int]:
+    asked = np.fromiter(ids, np.int64, len(ids))
+    is_missing = bank.ids.searchsorted(asked, "left") == bank.ids.searchsorted(asked, "right")
+    missing: list[int] = asked[is_missing].tolist()
+    return missing
 
 
 def check_id_lists(*lists: Sequence[int]) -> None:
