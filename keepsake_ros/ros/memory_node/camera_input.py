@@ -22,7 +22,7 @@ from keepsake_ros.ros.memory_node.state import NodeState
 from keepsake_ros.ros.memory_node.subscription import MatchedSubscription
 from keepsake_ros.ros.resources import RosResources
 from keepsake_ros.ros.topics import camera_info_topic, depth_info_topic, is_remapped
-from keepsake_ros.ros.transport import loss_advice
+from keepsake_ros.ros.transport import expects_losses, loss_advice
 
 _TICK = 0.1
 _SILENCE = 5.0
@@ -48,6 +48,7 @@ class CameraInput:
         self._resources = resources
         self._stream = ImageStream()
         self._subscriptions: list[MatchedSubscription] = []
+        self._seen_as_best_effort: set[MatchedSubscription] = set()
         resources.callback(intake.flush)
 
         node = resources.node
@@ -140,10 +141,21 @@ class CameraInput:
     def _refresh(self) -> None:
         for subscription in self._subscriptions:
             subscription.refresh()
+            if subscription.is_best_effort and subscription.message_type is Image:
+                self._name_the_cure(subscription)
         if self._depth and self._depth.had_publisher:
             self._intake.depth.expects_images = True
         if self._depth_info and self._depth_info.had_publisher:
             self._intake.depth.expects_calibration = True
+
+    def _name_the_cure(self, subscription: MatchedSubscription) -> None:
+        """Once, and not as a fault: small images, or a camera that has the cure, lose nothing."""
+        if subscription in self._seen_as_best_effort:
+            return
+        self._seen_as_best_effort.add(subscription)
+        if expects_losses():
+            log = self._resources.node.get_logger()
+            log.warning(f"{subscription.name} is published as best effort. {loss_advice()}")
 
     def _tick(self) -> None:
         self._refresh()

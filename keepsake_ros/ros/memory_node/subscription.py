@@ -60,6 +60,10 @@ class MatchedSubscription:
         self._node.destroy_subscription(self._subscription)
 
     @property
+    def message_type(self) -> Any:
+        return self._type
+
+    @property
     def is_best_effort(self) -> bool:
         return bool(self._profile.reliability != self._wanted.reliability)
 

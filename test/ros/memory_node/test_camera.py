@@ -119,6 +119,18 @@ def test_silence_names_the_topic_and_the_likely_remap(graph):
 
 
 @pytest.mark.slow
+def test_the_cure_is_named_once_before_a_best_effort_camera_sends_anything(graph):
+    stock = os.environ | {"FASTDDS_BUILTIN_TRANSPORTS": "DEFAULT"}
+    reliable = graph.start(env=stock).publisher(Image, "image")
+    assert "best effort" not in graph.log
+    graph.node.destroy_publisher(reliable)
+    graph.publisher(Image, "image", qos_profile_sensor_data)
+    (warning,) = [line for line in graph.log.splitlines() if "as best effort" in line]
+    assert f"{graph.namespace}/image" in warning
+    assert "export_dds_profile:=true" in warning
+
+
+@pytest.mark.slow
 def test_images_lost_on_the_way_are_reported_with_the_remedy(graph):
     stock = os.environ | {"FASTDDS_BUILTIN_TRANSPORTS": "DEFAULT"}
     images = graph.start(env=stock).publisher(Image, "image", qos_profile_sensor_data)
