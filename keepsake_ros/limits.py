@@ -14,3 +14,5 @@ MAX_TENSOR_BYTES_PER_FRAME = 1 << 29
 # Further than the Moon, and near enough that float64 keeps micrometres.
 MAX_POSITION = 1e9
 MAX_TF_LINKS = 4096
+
+BYTES_PER_MB = 1e6

@@ -63,6 +63,8 @@ def test_a_bad_file_gets_its_cause(tmp_path, content, message):
 
 
 def test_the_paper_preset():
+    building = Settings.from_file(ROOT / "config/building.yaml")
+    assert (building.budget, building.compression) == (65536, "jpeg")
     paper = Settings.from_file(ROOT / "config/paper.yaml")
     assert (paper.encoder, paper.preprocess) == ("facebook/dinov2-base", "crop")
     assert (paper.budget, paper.chunk, paper.gate, paper.rule) == (32, 76, False, "memcam")

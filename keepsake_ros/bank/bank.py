@@ -40,6 +40,7 @@ class Bank:
         doubted: The ids whose poses may be wrong. Some may have been evicted since.
         encoder: The identity of the encoder that made the features, if one did.
         clock: Which frames have stamps that can be compared with new ones.
+        erasures: How often something has been forgotten on request.
         instance: Ids are unique within it.
         rules: Each retrieval rule's view of this bank, made at its first query.
     """
@@ -55,6 +56,7 @@ class Bank:
     doubted: frozenset[int] = frozenset()
     encoder: str | None = None
     clock: Clock = field(default_factory=Clock)
+    erasures: int = 0
     instance: str = field(default_factory=new_instance)
     rules: dict[str, Any] = field(default_factory=dict, repr=False, init=False)
 
@@ -104,7 +106,7 @@ class Bank:
 
     @cached_property
     def nbytes(self) -> int:
-        """The size of its images, tensors, poses and features."""
+        """The size of its images and tensors as stored, and of its poses and features."""
         return int(self.columns.costs().sum())
 
     def recent(self, count: int) -> list[Keyframe]:

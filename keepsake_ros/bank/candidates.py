@@ -11,10 +11,10 @@ from keepsake_ros.bank.columns import Columns
 from keepsake_ros.bank.depth import DEPTH
 from keepsake_ros.bank.frames import Frames
 from keepsake_ros.bank.grids import checked_colour_grids, colour_grids_of, depth_grids_of
-from keepsake_ros.bank.keyframe import Keyframe
+from keepsake_ros.bank.keyframe import Keyframe, bytes_of_grids
 from keepsake_ros.bank.paged import Paged
 from keepsake_ros.bank.sharpness import sharpness_of
-from keepsake_ros.bank.storage import stored_on
+from keepsake_ros.bank.storage import Storage
 from keepsake_ros.compute.arrays import ArrayLike, as_floats
 from keepsake_ros.compute.device import uploaded
 from keepsake_ros.errors import InputError
@@ -48,6 +48,8 @@ class Candidates:
         else:
             given = checked_colour_grids(colour_grids, count)
             thumbnails = [given[frame] for frame in last]
+        depth_grids = depth_grids_of([depths[frame] for frame in last])
+        self._stored: dict[int, Keyframe] = {}
         starts = [block.start for block in self._blocks]
         self.has_stamps = frames.has_stamps
         self.columns = Columns(
@@ -57,7 +59,8 @@ class Candidates:
             poses=Paged.of(frames.poses[last]),
             intrinsics=Paged.of(frames.intrinsics[last]),
             sizes=np.add.reduceat(frames.sizes, starts),
-            depth_grids=Paged.of_objects(depth_grids_of([depths[frame] for frame in last])),
+            grid_sizes=np.array(list(map(bytes_of_grids, depth_grids, thumbnails))),
+            depth_grids=Paged.of_objects(depth_grids),
             colour_grids=Paged.of_objects(thumbnails),
         )
 
@@ -77,9 +80,12 @@ class Candidates:
             self._images[frame] = image
         return images
 
-    def keyframes(self, indices: Sequence[int], device: torch.device) -> list[Keyframe]:
-        """These candidates, with their own copies of their tensors on the device."""
-        return stored_on(device, [self._keyframe(index) for index in indices])
+    def keyframes(self, indices: Sequence[int], storage: Storage) -> list[Keyframe]:
+        """These candidates, with their own copies of their tensors. Each is made only once."""
+        missing = [index for index in indices if index not in self._stored]
+        made = storage.stored([self._keyframe(index) for index in missing])
+        self._stored.update(zip(missing, made, strict=True))
+        return [self._stored[index] for index in indices]
 
     def _keyframe(self, index: int) -> Keyframe:
         id = int(self.columns.ids[index])

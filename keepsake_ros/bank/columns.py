@@ -23,8 +23,9 @@ class Columns(NamedTuple):
     ids: NDArray[np.int64]
     stamps: NDArray[np.int64]
     generations: NDArray[np.int64]
-    # The bytes of its images and tensors.
+    # The bytes of its images and tensors as they are stored, and those of its two grids.
     sizes: NDArray[np.int64]
+    grid_sizes: NDArray[np.int64]
     poses: Paged
     intrinsics: Paged
     depth_grids: Paged
@@ -41,7 +42,8 @@ class Columns(NamedTuple):
             ids=np.array([each.id for each in keyframes], np.int64),
             stamps=np.array([each.stamp_ns for each in keyframes], np.int64),
             generations=np.array([each.generation for each in keyframes], np.int64),
-            sizes=np.array([each.nbytes for each in keyframes], np.int64),
+            sizes=np.array([each.held_bytes for each in keyframes], np.int64),
+            grid_sizes=np.array([each.grid_bytes for each in keyframes], np.int64),
             poses=Paged.of(poses),
             intrinsics=Paged.of(intrinsics),
             depth_grids=Paged.of_objects([each.depth_grid for each in keyframes]),
@@ -57,7 +59,7 @@ class Columns(NamedTuple):
         return self.spatial_index.nearest(self.ids, self.poses, poses, count, excluded)
 
     def costs(self) -> NDArray[np.int64]:
-        """The bytes that each row takes of the budget."""
+        """The bytes of each row's images, tensors, pose and features."""
         feature_bytes = 0 if self.features is None else self.features.row_bytes
         return self.sizes + (self.poses.row_bytes + feature_bytes)
 
@@ -74,6 +76,7 @@ class Columns(NamedTuple):
             stamps=np.concatenate([self.stamps, newer.stamps]),
             generations=np.concatenate([self.generations, newer.generations]),
             sizes=np.concatenate([self.sizes, newer.sizes]),
+            grid_sizes=np.concatenate([self.grid_sizes, newer.grid_sizes]),
             poses=self.poses.joined(newer.poses),
             intrinsics=self.intrinsics.joined(newer.intrinsics),
             depth_grids=self.depth_grids.joined(newer.depth_grids),
@@ -91,6 +94,7 @@ class Columns(NamedTuple):
             stamps=self.stamps[staying],
             generations=self.generations[staying],
             sizes=self.sizes[staying],
+            grid_sizes=self.grid_sizes[staying],
             poses=self.poses.without(rows),
             intrinsics=self.intrinsics.without(rows),
             depth_grids=self.depth_grids.without(rows),

@@ -80,14 +80,15 @@ def _reduced(
             kinds[picture.shape, picture.dtype, picture.device][index] = picture
     grids: list[Any] = [None] * len(pictures)
     for alike in kinds.values():
-        batch = reduce(_sampled(list(alike.values()), shape)).numpy(force=True)
+        batch = reduce(sampled(list(alike.values()), shape)).numpy(force=True)
         for index, grid in zip(alike, batch, strict=True):
             # A view would keep the whole batch alive.
             grids[index] = grid.copy()
     return grids
 
 
-def _sampled(pictures: list[torch.Tensor], shape: tuple[int, int]) -> torch.Tensor:
+def sampled(pictures: list[torch.Tensor], shape: tuple[int, int]) -> torch.Tensor:
+    """A batch of the pixels at the centres of so many cells, from pictures that are all alike."""
     first = pictures[0]
     rows = _centres(shape[0], first.shape[0], first.device)[:, None]
     columns = _centres(shape[1], first.shape[1], first.device)

@@ -16,6 +16,7 @@ _GROUPS = {
     "queries": "bench.library:queries",
     "context": "bench.context:context",
     "snapshots": "bench.library:snapshots",
+    "scale": "bench.scale:scale",
     "encoder": "bench.encoding:encoder",
     "recordings": "bench.recordings:images_to_bank",
     "commands": "bench.recordings:commands",

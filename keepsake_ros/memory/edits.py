@@ -25,6 +25,7 @@ def emptied(bank: Bank) -> Bank:
         version=bank.version,
         next_id=bank.next_id,
         clock=Clock(since=bank.next_id),
+        erasures=bank.erasures + 1,
     )
 
 
@@ -40,6 +41,7 @@ def without(bank: Bank, gone: NDArray[np.bool_]) -> Bank:
         keyframes=bank.keyframes_after(rows),
         columns=bank.columns.without(rows),
         trust=np.broadcast_to(bank.trust, len(gone))[~gone],
+        erasures=bank.erasures + 1,
         pinned=bank.pinned.difference(bank.ids[gone].tolist()),
     )
 
@@ -50,7 +52,7 @@ def without_period(bank: Bank, policy: Policy, start_ns: int, end_ns: int) -> Ba
     remaining = without_rows_between(arrays, start_ns, end_ns)
     if remaining is not arrays:
         state = policy.state_from(remaining, bank.device) if remaining else None
-        bank = replace(bank, policy_state=state)
+        bank = replace(bank, policy_state=state, erasures=bank.erasures + 1)
     gone = [
         any(start_ns <= frame.stamp_ns <= end_ns for frame in keyframe.block)
         for keyframe in bank.keyframes

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +16,7 @@ from keepsake_ros.bank.candidates import Candidates
 from keepsake_ros.bank.change import Change, Why, nothing_evicted
 from keepsake_ros.bank.frames import Frames, NamedTensors, PerFrame, unit_features
 from keepsake_ros.bank.keyframe import Origin
+from keepsake_ros.bank.storage import Storage
 from keepsake_ros.compute.arrays import ArrayLike, as_integers, as_tensor
 from keepsake_ros.compute.device import choose_device, finish_work, full_precision
 from keepsake_ros.encoder.encoder import Encoder
@@ -23,15 +25,17 @@ from keepsake_ros.memory import edits, restoring
 from keepsake_ros.memory.bank_updater import BankUpdater
 from keepsake_ros.memory.conventions import Conventions, checked_conventions
 from keepsake_ros.memory.corrections import Correction, Trajectory, with_doubted
-from keepsake_ros.memory.policy_arrays import policy_arrays
 from keepsake_ros.memory.reader import MemoryReader
-from keepsake_ros.memory.snapshot import Snapshot, read_snapshot, write_snapshot
+from keepsake_ros.memory.saving import IncrementalSaver, save_whole
+from keepsake_ros.memory.snapshot import Snapshot, read_snapshot
 from keepsake_ros.retrieval.rule import Rule
 from keepsake_ros.settings.memory import MemorySettings
 from keepsake_ros.settings.own_code import is_import_path, load_class
 
 # The mount of a camera whose own trajectory is the one that was corrected.
 _ON_THE_PATH = np.eye(4)
+# Opening a branch does not wait for an update, so it cannot use the memory's own lock.
+_BRANCHING = threading.Lock()
 
 
 class Memory(MemoryReader):
@@ -68,13 +72,18 @@ class Memory(MemoryReader):
         self.world_frame: str = getattr(self.settings, "world_frame", "map").lstrip("/")
         self.bank = Bank.empty(self.device)
         self.encoder = None
-        self._updater = BankUpdater(self.settings, self.keyframe_share)
+        self._storage = Storage(self.settings, self.device)
+        self._updater = BankUpdater(self.settings, self.keyframe_share, self._storage)
+        self._storage.cache.most_bytes = self._updater.bytes_for_decoding
+        self._saver = IncrementalSaver()
         if is_import_path(self.settings.rule):
             # So that a wrong name fails now, and not at the first query.
             load_class(self.settings.rule, Rule)
         self._lock = threading.RLock()
-        # For a branch: the memory whose encoder it uses.
+        # For a branch: the memory whose encoder and byte budget it uses.
         self._parent: Memory | None = None
+        # All of them, however nested. They share this list, and hold no place in it once dropped.
+        self._branches: list[weakref.ref[Memory]] = []
         self._is_discarded = False
 
     def load_encoder(self) -> Encoder | None:
@@ -137,7 +146,8 @@ class Memory(MemoryReader):
         Raises:
             InputError: An argument is malformed, or the features differ in kind from those stored.
             EncoderError: The encoder could not be loaded.
-            MemoryFullError: The frames cannot fit `budget_mb`, whatever is evicted.
+            MemoryFullError: The frames cannot fit `budget_mb`, whatever is evicted. For a branch,
+                that is beside its memory and the other branches.
         """
         with self._turn():
             frames = Frames.checked(
@@ -165,6 +175,7 @@ class Memory(MemoryReader):
                 None if features is None else unit_features(features, len(candidates), self.device)
             )
             outcome = self._updater.with_frames(bank, candidates, unit)
+            self._check_room_for_branch(outcome.bank)
             return self._commit(*outcome, ids=candidates.columns.ids.tolist())
 
     def pin(self, ids: Iterable[int]) -> Change:
@@ -214,10 +225,12 @@ class Memory(MemoryReader):
         changes = {name: value for name, value in given.items() if value is not None}
         with self._turn():
             settings = self.settings.replace(**changes)
-            updater = BankUpdater(settings, self.keyframe_share)
+            updater = BankUpdater(settings, self.keyframe_share, self._storage)
             change = self._commit(*updater.trimmed(self.bank))
             self.settings = settings
             self._updater = updater
+            if self._parent is None:
+                self._storage.cache.most_bytes = updater.bytes_for_decoding
             return change
 
     def doubt(self, start_ns: int, end_ns: int) -> Change:
@@ -276,7 +289,11 @@ class Memory(MemoryReader):
         branch._lock = threading.RLock()
         branch._parent = self
         branch.bank = replace(branch.bank, instance=new_instance())
+        branch._saver = IncrementalSaver()
         branch.set_budget(budget)
+        with _BRANCHING:
+            self._branches[:] = [each for each in self._branches if each() is not None]
+            self._branches.append(weakref.ref(branch))
         return branch
 
     def discard(self) -> None:
@@ -291,22 +308,22 @@ class Memory(MemoryReader):
     def __exit__(self, *exception: object) -> None:
         self.discard()
 
-    def snapshot(self) -> Snapshot:
-        """The memory as it is now, for saving later. It shares the keyframes."""
-        bank = self.bank
-        with full_precision(self.device):
-            arrays = policy_arrays(self._updater.policy, bank)
-        return Snapshot(self.settings, self.world_frame, bank, arrays, self.conventions)
-
-    def save(self, path: str | Path) -> None:
+    def save(self, path: str | Path, *, incremental: bool = False) -> None:
         """Writes everything to one file, atomically, without holding up updates or queries.
+
+        Args:
+            path: The file, which may hold an earlier snapshot of the same map.
+            incremental: Change that file in place, writing only what differs. This is for saving
+                again and again. Do not copy it during a save, or after a kill until it is loaded.
 
         Raises:
             SnapshotError: The path holds something other than a whole snapshot of the same map.
             OSError: The file cannot be written. An earlier one is then left as it was.
         """
+        snapshot = Snapshot(self.settings, self.world_frame, self.bank, self.conventions)
+        write = self._saver.save if incremental else save_whole
         with full_precision(self.device):
-            write_snapshot(Path(path).expanduser(), self.snapshot())
+            write(Path(path).expanduser(), snapshot, self._updater.policy)
 
     @staticmethod
     def load(
@@ -351,12 +368,14 @@ class Memory(MemoryReader):
     def _restore(self, snapshot: Snapshot, path: Path) -> Change:
         with self._turn():
             policy = self._updater.policy
-            bank = restoring.restored_bank(snapshot, path, self.world_frame, policy, self.device)
+            bank = restoring.restored_bank(snapshot, path, self.world_frame, policy, self._storage)
             has_other_weights = self.encoder and bank.encoder not in (None, self.encoder.identity)
             if has_other_weights or restoring.is_encoded_otherwise(snapshot, self.settings):
                 bank = restoring.reencoded(bank, self.load_encoder())
             bank, why, _ = self._updater.trimmed(bank)
-            self._show(replace(bank, next_id=max(bank.next_id, self.bank.next_id)))
+            next_id = max(bank.next_id, self.bank.next_id)
+            erasures = max(bank.erasures, self.bank.erasures)
+            self._show(replace(bank, next_id=next_id, erasures=erasures))
             left_out = np.setdiff1d(snapshot.bank.ids, bank.ids).tolist()
             return Change([], self.ids, left_out, bank.version, why)
 
@@ -372,6 +391,17 @@ class Memory(MemoryReader):
         if before is not None:
             path = path.replacing(conventions.poses_in(before))
         return Correction(self.bank, path)
+
+    def _check_room_for_branch(self, bank: Bank) -> None:
+        """If this is a branch, and that its next bank."""
+        root = self
+        while root._parent is not None:
+            root = root._parent
+        if root is not self:
+            alive = [branch for each in self._branches.copy() if (branch := each()) is not None]
+            others = [branch.bank for branch in alive if branch is not self]
+            largest = max(root, self, key=lambda memory: memory.settings.budget_mb)
+            largest._updater.check_branches(root.bank, [bank, *others])
 
     def _stored(self, ids: Iterable[int]) -> frozenset[int]:
         return frozenset(self.bank[id].id for id in as_integers(ids, "ids").tolist())

@@ -63,9 +63,9 @@ def with_rows_moved(arrays: Arrays, moves_of: MovesOf) -> Arrays:
     return moved
 
 
-def check_arrays(arrays: Arrays, features: torch.Tensor | None) -> None:
+def check_arrays(arrays: Arrays, feature_length: int | None) -> None:
     """Raises ValueError for a state from a file that edits, or these features, would not fit."""
-    _require(all(array.isfinite().all() for array in arrays.values()), "the policy's state")
+    _require(all(map(_is_finite, arrays.values())), "the policy's state")
     for table in _TABLES:
         lengths = {array.shape[:1] for name, array in arrays.items() if name.startswith(table)}
         _require(len(lengths) <= 1 and () not in lengths, "the policy's state")
@@ -78,8 +78,15 @@ def check_arrays(arrays: Arrays, features: torch.Tensor | None) -> None:
         if len(poses):
             checked_poses(poses.numpy().copy(), MAX_PATH_POSES)
     if (past := arrays.get("views.features")) is not None:
-        alike = features is not None and past.shape[1:] == features.shape[1:]
+        alike = past.shape[1:] == (feature_length,)
         _require(alike and past.dtype == torch.float32, "views.features")
+
+
+def _is_finite(array: torch.Tensor) -> bool:
+    """By its extremes, since `isfinite` would need twice the array's memory."""
+    if not (array.is_floating_point() and array.numel()):
+        return True
+    return bool(array.min().isfinite() and array.max().isfinite())
 
 
 def _require(holds: bool, what: str) -> None:

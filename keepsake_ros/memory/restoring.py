@@ -8,7 +8,7 @@ import torch
 
 from keepsake_ros.bank.bank import Bank
 from keepsake_ros.bank.frames import unit_features
-from keepsake_ros.bank.storage import stored_on
+from keepsake_ros.bank.storage import Storage, decoded_images
 from keepsake_ros.encoder.encoder import Encoder, recipe_of
 from keepsake_ros.errors import SnapshotError
 from keepsake_ros.memory.archive import refusing
@@ -19,7 +19,7 @@ from keepsake_ros.settings.own_code import is_import_path
 
 
 def restored_bank(
-    snapshot: Snapshot, path: Path, world_frame: str, policy: Policy, device: torch.device
+    snapshot: Snapshot, path: Path, world_frame: str, policy: Policy, storage: Storage
 ) -> Bank:
     """On the device, and with its policy's state if that is the memory's policy too."""
     saved = snapshot.settings
@@ -30,13 +30,12 @@ def restored_bank(
             f"{path} is of the map {saved.map_id!r} in the frame {snapshot.world_frame!r}, but "
             f"this memory's map_id is {settings.map_id!r} and its world frame {world_frame!r}"
         )
+    device = storage.device
     state = None
     if snapshot.policy_arrays and saved.policy == settings.policy:
         with refusing(path):
             state = policy.state_from(snapshot.policy_arrays, device)
-    if device.type == "cpu":
-        return replace(bank, policy_state=state)
-    on_device = bank.with_keyframes(stored_on(device, bank.keyframes), device)
+    on_device = bank.with_keyframes(storage.adopted(bank.keyframes), device)
     return replace(on_device, policy_state=state)
 
 
@@ -55,7 +54,7 @@ def is_encoded_otherwise(snapshot: Snapshot, settings: MemorySettings) -> bool:
     bank = snapshot.bank
     if bank.encoder:
         return recipe_of(snapshot.settings) != recipe_of(settings)
-    has_images = any(keyframe.image is not None for keyframe in bank.keyframes)
+    has_images = any(keyframe.has_image for keyframe in bank.keyframes)
     return bank.columns.features is None and has_images and settings.encoder != "none"
 
 
@@ -65,12 +64,15 @@ def reencoded(bank: Bank, encoder: Encoder | None) -> Bank:
         return replace(
             bank, columns=bank.columns.with_features(None), encoder=None, policy_state=None
         )
-    images = [keyframe.image for keyframe in bank.keyframes if keyframe.image is not None]
-    if len(images) < len(bank.keyframes):
+    if not all(keyframe.has_image for keyframe in bank.keyframes):
         raise SnapshotError(
             f"the snapshot's encoder was {bank.encoder or 'none'}, and not all its keyframes have "
             "an image to encode anew: keep that encoder"
         )
-    features = unit_features(encoder(images), len(images), encoder.device)
+    batches = (
+        encoder([image for image in images if image is not None])
+        for images in decoded_images(bank.keyframes)
+    )
+    features = unit_features(torch.cat(list(batches)), len(bank.keyframes), encoder.device)
     columns = bank.columns.with_features(features)
     return replace(bank, columns=columns, encoder=encoder.identity, policy_state=None)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from keepsake_ros.geometry.distance import pose_distance
 from keepsake_ros.geometry.poses import Floats
-from keepsake_ros.limits import MAX_PAIRWISE_BUDGET
+from keepsake_ros.limits import BYTES_PER_MB, MAX_PAIRWISE_BUDGET
 from keepsake_ros.policies.pool import Policy, Pool, Selection, keep_all
 from keepsake_ros.policies.views import Views
 
@@ -17,6 +17,9 @@ APPEARANCE_WEIGHT = 0.25
 POSE_WEIGHT = 0.5
 ARCHIVE_STRIDE = 4
 ARCHIVE_LIMIT = 5000
+# The archive is thinned sooner rather than take more than this share of budget_mb.
+_ARCHIVE_SHARE = 0.25
+_LEAST_ARCHIVE_MB = 1
 
 
 class Archive(NamedTuple):
@@ -41,8 +44,13 @@ class KCenter(Policy):
         stamps = arrays["views.stamps"].long().numpy()
         return Archive(stride, Views.from_arrays(arrays, device), stamps)
 
+    def state_bytes(self, state: Archive) -> int:
+        return _bytes_of(state.views)
+
     def select(self, pool: Pool) -> Selection:
-        archive = _extended_archive(pool)
+        archive = _extended_archive(
+            pool, max(_ARCHIVE_SHARE * self.settings.budget_mb, _LEAST_ARCHIVE_MB) * BYTES_PER_MB
+        )
         if len(pool.ids) <= pool.budget:
             return keep_all(pool, archive)
         # Each step depends on the last, so the loop is quickest on the host.
@@ -74,7 +82,11 @@ def _costs(pool: Pool, past: Views) -> Floats:
     return costs.numpy(force=True)
 
 
-def _extended_archive(pool: Pool) -> Archive:
+def _bytes_of(views: Views) -> int:
+    return sum(array.nbytes for array in views if array is not None)
+
+
+def _extended_archive(pool: Pool, most_bytes: float) -> Archive:
     offered = Views(pool.poses, pool.features)
     stride, views, stamps = pool.state or Archive(ARCHIVE_STRIDE, offered.take([]), pool.stamps[:0])
     new = [row for row in range(pool.stored, len(pool.ids)) if pool.ids[row] % stride == 0]
@@ -83,7 +95,7 @@ def _extended_archive(pool: Pool) -> Archive:
         new = [0]
     views = views.joined(offered.take(new))
     stamps = np.concatenate([stamps, pool.stamps[new]])
-    while len(stamps) > ARCHIVE_LIMIT:
+    while len(stamps) > ARCHIVE_LIMIT or (len(stamps) > 1 and _bytes_of(views) > most_bytes):
         stride *= 2
         views = views.take(list(range(0, len(stamps), 2)))
         stamps = stamps[::2]

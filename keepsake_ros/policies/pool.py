@@ -184,6 +184,22 @@ class Policy(ABC):
         """The reverse of `arrays_of`, from tensors on the host. It raises if they are unusable."""
         return None
 
+    def state_bytes(self, state: Any) -> int:
+        """The size of a state that is not None, for `budget_mb`. It is asked at every update."""
+        return 0
+
+    def parts_of(self, state: Any) -> Mapping[str, Any]:
+        """A large state in named parts, so that an incremental save reads only those that are new.
+
+        A part is new unless the last save had the very same object. When a snapshot is loaded, the
+        parts' arrays of one name are joined in the order of the parts' names, for `state_from`.
+        """
+        return {"whole": state}
+
+    def arrays_of_part(self, part: Any) -> dict[str, torch.Tensor]:
+        """As `arrays_of`, for one of `parts_of`."""
+        return self.arrays_of(part)
+
 
 def keep_all(pool: Pool, state: Any = None) -> Selection:
     return Selection(np.arange(len(pool.ids)), nothing_evicted, state)

@@ -66,7 +66,7 @@ def render_bank(
         check_render_work(len(targets), *_size_of(cameras), k)
         hits = retrieve(bank, settings, targets, k, None, cameras, exclude, origin, joint)
         keyframes, ids = list(hits.keyframes.values()), np.array(list(hits.keyframes), np.int64)
-        if keyframes and all(keyframe.image is None for keyframe in keyframes):
+        if keyframes and not any(keyframe.has_image for keyframe in keyframes):
             raise InputError("these keyframes have no images to render: give update() images")
         chosen = np.array([np.isin(ids, row) for row in hits.ids])
         with query_stream(device):
@@ -121,7 +121,7 @@ def render(
         InputError: The views differ in size.
     """
     width, height = _size_of(intrinsics)
-    has_image = np.array([keyframe.image is not None for keyframe in keyframes], bool)
+    has_image = np.array([keyframe.has_image for keyframe in keyframes], bool)
     chosen = np.tile(has_image, (len(poses), 1)) if chosen is None else chosen & has_image
     with full_precision(device):
         shape = len(poses), height, width

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from keepsake_ros.limits import MAX_BUDGET
+from keepsake_ros.limits import MAX_BUDGET, MAX_IMAGE_SIDE
 from keepsake_ros.schema import Schema, name_or_class, number, option
 
 MainPolicy = Literal[
@@ -25,6 +25,16 @@ class MemorySettings(Schema):
     budget: int = number(32, 1, MAX_BUDGET, "The most keyframes that are kept.")
     budget_mb: float = number(
         4000.0, 0.001, 1e7, "The most megabytes. A node keeps a quarter of them for its queues."
+    )
+    branch_share: float = number(
+        0.0, 0, 0.9, "The share of budget_mb that the memory leaves free for its branches."
+    )
+    compression: Literal["none", "jpeg"] = option(
+        "none", "jpeg: keep images as JPEG and depth as 16-bit PNG, in host memory."
+    )
+    jpeg_quality: int = number(90, 1, 100, "The quality of those images.")
+    max_stored_side: int = number(
+        0, 0, MAX_IMAGE_SIDE, "Larger images and depth are stored at this many pixels. 0: as given."
     )
     map_id: str = option("", "Names the world frame's origin. A snapshot loads only on a match.")
     policy: str = name_or_class(

@@ -2,7 +2,10 @@ import errno
 import json
 import os
 import shutil
+import sqlite3
 import zipfile
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
@@ -36,13 +39,23 @@ def rewritten(path, edit):
             archive.writestr(name, data)
 
 
+def altered(path, statement):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute(statement)
+
+
+def of_another_map(path):
+    path.unlink()
+    Memory(map_id="attic").save(path)
+
+
 @pytest.mark.parametrize("policy", POLICIES)
 def test_a_restored_memory_goes_on_exactly_as_an_uninterrupted_one(tmp_path, device, policy):
     memory = Memory(budget=6, policy=policy, device=device)
     feed(memory, 0, tensors={"latent": torch.ones(7, 2).bfloat16(), "none": np.ones((7, 0))})
     memory.pin(memory.ids[:1])
     for seed in range(1, 6):
-        memory.save(tmp_path / "memory")
+        memory.save(tmp_path / "memory", incremental=seed > 1)
         restored = Memory.load(tmp_path / "memory", device=device)
         assert contents(restored) == contents(memory)
         assert restored.instance != memory.instance
@@ -111,7 +124,7 @@ def test_format_2_opens_whole():
             np.testing.assert_allclose(frame.pose, random_poses(9, seed, 0.5)[index], atol=1e-12)
             assert frame.stamp_ns == 1000 * seed + 100 * index
             assert frame.tensors["depth"].tolist() == [[2, 2], [2, 2]]
-    assert len(memory.snapshot().policy_arrays["points.positions"]) > 100
+    assert len(memory.bank.policy_state.demand.whole().points) > 100
     assert feed(memory, 3).ids[0] == 6
 
 
@@ -129,29 +142,26 @@ def test_any_flipped_or_missing_byte_is_refused_or_harmless(saved):
                 assert contents(Memory.load(saved)) == expected
             except SnapshotError:
                 refused += 1
-    assert refused > 1.8 * len(places)
+    assert refused > 1.4 * len(places)
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda path: path.write_bytes(path.read_bytes()[:-30]), "damaged"),
-        (
-            lambda path: path.write_bytes(path.read_bytes()[:99] + b"??" + path.read_bytes()[101:]),
-            "damaged",
-        ),
-        (lambda path: rewritten(path, lambda m: m.update(format=3)), "has format 3, and this"),
-        (
-            lambda path: rewritten(path, lambda m: m["settings"].update(map_id="attic")),
-            "map 'attic'",
-        ),
+        (lambda path: altered(path, "UPDATE parts SET data = x'00' WHERE id = 1"), "checksum"),
+        (lambda path: altered(path, "DELETE FROM parts WHERE name LIKE 'policy/%'"), "not those"),
+        (lambda path: altered(path, "CREATE VIEW other AS SELECT 1"), "tables are not"),
+        (lambda path: altered(path, "PRAGMA user_version = 3"), "has format 3, and this"),
+        (of_another_map, "map 'attic'"),
     ],
 )
 def test_a_damaged_or_foreign_snapshot_is_refused_and_never_overwritten(saved, damage, message):
     memory = Memory.load(saved)
+    memory.save(saved, incremental=True)
     damage(saved)
     before, bank = saved.read_bytes(), memory.bank
-    for use in (memory.restore, memory.save):
+    for use in (memory.restore, memory.save, partial(memory.save, incremental=True)):
         with pytest.raises(SnapshotError, match=message):
             use(saved)
     assert (saved.read_bytes(), memory.bank) == (before, bank)

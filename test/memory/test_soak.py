@@ -6,6 +6,7 @@ import json
 import os
 import resource
 import signal
+import sqlite3
 import time
 import zipfile
 from collections import Counter
@@ -19,6 +20,7 @@ from support import ROOT, feed, random_images, random_poses, resident_mb, write_
 from keepsake_ros import Conventions, KeepsakeError, Memory
 from keepsake_ros.bench.library import walk
 from keepsake_ros.intake.images import open_compressed, open_raw
+from keepsake_ros.memory.parts import CHECKSUM_RANGE, Encoded
 from keepsake_ros.sources import SourceOptions
 from keepsake_ros.sources.trajectory import read_trajectory
 
@@ -72,6 +74,33 @@ def test_200_kills_during_a_save_leave_a_whole_snapshot(tmp_path):
             partial.unlink()
             caught += 1
         assert Memory.load(path).ids == memory.ids
+    print(f"{attempts} kills, {caught} of them while writing")
+
+
+def test_100_kills_during_an_incremental_save_leave_a_whole_snapshot(tmp_path):
+    path, random = tmp_path / "memory", np.random.default_rng(0)
+    images = random_images(50, height=240, width=320)
+    Memory(policy="fifo", budget=24, encoder="none").save(path)
+    caught = attempts = 0
+    while caught < 100:
+        attempts += 1
+        memory = Memory.load(path)
+        ids = np.array(memory.ids, int)
+        assert (np.diff(ids) == 1).all()
+        assert all(np.array_equal(memory[id].image, images[id % 50]) for id in ids)
+        if not (child := os.fork()):
+            try:
+                while True:
+                    new = (memory.bank.next_id + np.arange(12)) % 50
+                    memory.update(random_poses(12), images[new])
+                    memory.save(path, incremental=True)
+            finally:
+                os._exit(1)
+        time.sleep(random.uniform(0.05, 0.2))
+        os.kill(child, signal.SIGKILL)
+        assert os.waitpid(child, 0)[1] == signal.SIGKILL
+        caught += (tmp_path / "memory-journal").exists()
+    assert memory.bank.next_id > 50
     print(f"{attempts} kills, {caught} of them while writing")
 
 
@@ -132,18 +161,44 @@ def snapshots(folder, random):
         value[key] = oddly(value[key])
         return value
 
-    def read():
-        source = samples[random.integers(len(samples))]
+    def same_length(data):
+        return mutated(data, random)[: len(data)].ljust(len(data))
+
+    def with_odd_zip(source):
         with zipfile.ZipFile(source) as archive:
             parts = {name: archive.read(name) for name in archive.namelist()}
         name = random.choice(list(parts))
         changes = [
             {"manifest.json": json.dumps(oddly(json.loads(parts["manifest.json"])))},
-            {name: mutated(parts[name], random)[: len(parts[name])].ljust(len(parts[name]))},
+            {name: same_length(parts[name])},
         ]
         with zipfile.ZipFile(path, "w") as archive:
             for part, data in (parts | changes[random.integers(2)]).items():
                 archive.writestr(part, data)
+
+    def with_odd_database(source):
+        path.write_bytes(source.read_bytes())
+        with contextlib.closing(sqlite3.connect(path)) as connection, connection:
+            rows = connection.execute("SELECT name, description, data FROM parts")
+            parts = {name: Encoded(description, data) for name, description, data in rows}
+            manifest = json.loads(parts.pop("manifest").description)
+            description, data = parts[name := random.choice(list(parts))]
+            parts[name] = [
+                Encoded(json.dumps(oddly(json.loads(description))), data),
+                Encoded(description, same_length(data)),
+            ][random.integers(2)]
+            checksums = sum(part.checksum(name) for name, part in parts.items())
+            manifest["entry"]["checksum_of_parts"] = checksums % CHECKSUM_RANGE
+            manifest = oddly(manifest) if random.random() < 0.2 else manifest
+            parts["manifest"] = Encoded(json.dumps(manifest), b"")
+            connection.executemany(
+                "UPDATE parts SET checksum = ?, description = ?, data = ? WHERE name = ?",
+                [(part.checksum(name), *part, name) for name, part in parts.items()],
+            )
+
+    def read():
+        source = samples[random.integers(len(samples))]
+        (with_odd_zip if zipfile.is_zipfile(source) else with_odd_database)(source)
         if random.random() < 0.2:
             path.write_bytes(mutated(source.read_bytes(), random))
         memory = Memory.load(path, conventions=Conventions(), encoder="none", device="cpu")

@@ -96,7 +96,7 @@ class SnapshotFolder:
             # Another node may have written there in the meantime.
             self.move_on()
         is_new = not self.automatic.exists()
-        memory.save(self.automatic)
+        memory.save(self.automatic, incremental=True)
         self._saved_state = state
         if is_new:
             self._bound(self._automatic_files().values() if self._map_id else self._ended_runs())
@@ -166,8 +166,11 @@ class SnapshotFolder:
 
     def _bound(self, oldest_first: Iterable[Path]) -> None:
         """Deletes the surplus. A file that is damaged or of another map is left to the user."""
+        paths = list(oldest_first)
+        if len(paths) <= retention.MOST_FILES:
+            return
         series = {}
-        for path in oldest_first:
+        for path in paths:
             with suppress(SnapshotError, OSError, LookupError, TypeError):
                 manifest = read_manifest(path)
                 its_map = manifest["settings"]["map_id"], manifest["world_frame"]
