@@ -13,7 +13,7 @@ from keepsake_ros.policies.plus.surfaces import viewer_groups
 from keepsake_ros.policies.plus.table import Flags, Rows, Singles
 
 # What a picture whose surfaces no keyframe sees costs, beside the cost of its look.
-HOLE_COST = 2.0
+HOLE_COST = 1.2
 # A view without depth has only its look to claim a slot with, so that counts this many times.
 WITHOUT_DEPTH = 3.0
 # A generated frame from this long after a view, in frames of 1/30 s, is at best a copy of it, and

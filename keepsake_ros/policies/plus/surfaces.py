@@ -13,7 +13,7 @@ from keepsake_ros.policies.plus.table import Flags, Rows, Singles, Table
 
 POINTS_PER_FRAME = 96
 # A generator's depth is a guess, so its points weigh this much of measured ones.
-GENERATED_WEIGHT = 0.1
+GENERATED_WEIGHT = 0.15
 # A point is gone once a camera sees a surface this many times as far away behind it.
 SEEN_THROUGH = 1.3
 # Steps through the unit square that never repeat and stay evenly spread (Roberts' R2 sequence).
