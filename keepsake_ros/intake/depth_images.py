@@ -26,17 +26,17 @@ def from_depth(message: Any, units_per_metre: float = MILLIMETRES) -> DepthImage
 
     def decode() -> Metres:
         samples = _decompressed(message) if hasattr(message, "format") else _raw(message)
-        return _as_metres(samples, units_per_metre)
+        return as_metres(samples, units_per_metre)
 
     return DepthImage(*stamp_and_frame(message), len(message.data), decode)
 
 
 def decode_depth_file(data: bytes, units_per_metre: float) -> Metres:
     """From a 16-bit PNG or a float TIFF."""
-    return _as_metres(_picture_samples(data), units_per_metre)
+    return as_metres(_picture_samples(data), units_per_metre)
 
 
-def _as_metres(samples: NDArray[Any], units_per_metre: float) -> Metres:
+def as_metres(samples: NDArray[Any], units_per_metre: float) -> Metres:
     if samples.dtype.kind == "f":
         return in_metres(torch.from_numpy(samples.astype(np.float32))).numpy()
     as_if_millimetres = in_metres(torch.from_numpy(samples.astype(np.int32)))
