@@ -8,6 +8,7 @@ from fake_cuda import FakeGpu, can_emulate
 from hypothesis import HealthCheck, settings
 
 from keepsake_ros.cli.main import main
+from keepsake_ros.compute.device import limit_threads
 
 pytest_plugins = ["skips"]
 
@@ -22,6 +23,8 @@ os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Tests run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Where a command takes every core, its idle threads must not spin on the other worker's.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 torch.set_num_threads(1)
 os.environ["ROS_DOMAIN_ID"] = str(30 + os.getpid() % 60)
 
@@ -42,6 +45,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "fake_gpu" in item.fixturenames:
             item.add_marker("gpu")
+
+
+@pytest.fixture(autouse=True)
+def _one_thread_afterwards():
+    """A command that takes every core would leave them to all the later tests of its process."""
+    yield
+    if torch.get_num_threads() > 1:
+        limit_threads(1)
 
 
 @pytest.fixture(scope="session")
