@@ -61,12 +61,10 @@ def test_updates_cross_as_often_for_many_frames_as_for_few(fake_gpu, new_memory,
 
 
 def assert_queries_do_not_grow(gpu, query, **options):
-    def repeated(count):
-        # A first query may also prepare the bank.
-        query(turn(count), **options)
-        return crossings_of(gpu, query, turn(count), **options)
-
-    few, many = repeated(FEW), repeated(MANY)
+    # A first query may also prepare the bank.
+    query(turn(FEW), **options)
+    few = crossings_of(gpu, query, turn(FEW), **options)
+    many = crossings_of(gpu, query, turn(MANY), **options)
     assert_no_growth(few, many)
     assert [crossing for crossing in many if not crossing.on_query_stream] == []
 

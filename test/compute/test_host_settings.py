@@ -2,6 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import get_args
 
 import numpy as np
@@ -71,8 +74,14 @@ def answers(device, host, folder, policy="keepsake_plus"):
     return ids, np.concatenate([known, *(np.ravel(each.scores) for each in hits)])
 
 
+@cache
+def usual_answers(device, **options):
+    with TemporaryDirectory() as folder:
+        return answers(device, nullcontext(), Path(folder), **options)
+
+
 def assert_unchanged(device, setting, folder, **options):
-    expected_ids, expected_scores = answers(device, nullcontext(), folder, **options)
+    expected_ids, expected_scores = usual_answers(device, **options)
     ids, scores = answers(device, HOST_SETTINGS[setting](device), folder, **options)
     assert ids == expected_ids
     np.testing.assert_allclose(scores, expected_scores, atol=1e-5)
