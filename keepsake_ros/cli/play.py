@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "Seconds to wait for a subscriber before starting anyway. Default: 10."
     parser.add_argument("--wait", type=float, default=10.0, metavar="S", help=text)
     add_source_options(parser)
-    add_settings(parser, ("world_frame", "camera_frame", "pose_frame"))
+    add_settings(parser, ("world_frame", "camera_frame", "pose_frame", "camera_axes", "fov_deg"))
     text = "Remappings, as for any node. This comes last."
     parser.add_argument("--ros-args", nargs=argparse.REMAINDER, default=[], help=text)
 
@@ -26,10 +26,11 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         raise InputError(f"--speed should be above 0, not {arguments.speed}")
     from keepsake_ros.interfaces import provide_interfaces
     from keepsake_ros.sources import open_recording
+    from keepsake_ros.sources.conventions import with_optical_child
 
-    recording = open_recording(
-        arguments.source, source_options(arguments, settings_from(arguments))
-    )
+    settings = settings_from(arguments)
+    recording = open_recording(arguments.source, source_options(arguments, settings))
+    recording = with_optical_child(recording, settings)
     provide_interfaces()
     from keepsake_ros.ros.tools.play import play
 

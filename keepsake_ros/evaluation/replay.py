@@ -23,6 +23,7 @@ from keepsake_ros.intake.queues import queue_bytes
 from keepsake_ros.memory.memory import Memory
 from keepsake_ros.settings.combined import ReplaySettings
 from keepsake_ros.sources import Recording
+from keepsake_ros.sources.conventions import with_conventions
 
 
 class Account(NamedTuple):
@@ -47,6 +48,7 @@ def replay(
     every frame that has a pose, and whether it passed the gate. Corrected paths and resets apply
     to `memory`, if there is one.
     """
+    recording, settings = with_conventions(recording, settings)
     faults: dict[str, str] = {}
 
     def report(kind: str, cause: str) -> None:

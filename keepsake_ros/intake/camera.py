@@ -61,6 +61,8 @@ class CameraIntake:
         self.on_reset: Callable[[], object] = lambda: None
         # Called with every posed frame, and whether it passed the gate.
         self.on_frame: Callable[[PosedFrame, bool], object] | None = None
+        # What the images have shown of a camera that has no intrinsics. Another thread may set it.
+        self.shown_camera: Intrinsics | None = None
         self.depth = DepthPairing(poses, frame_counts.report, is_first)
         self._is_first = is_first
         self._settings = poses.settings
@@ -180,6 +182,7 @@ class CameraIntake:
         self.on_reset()
 
     def _drain(self, *, await_poses: bool, await_rest: bool) -> None:
+        self._poses.adopt_shown_axes()
         while self._waiting:
             oldest = self._waiting[0]
             crowding = self._crowding()
@@ -228,9 +231,12 @@ class CameraIntake:
 
     def _posed(self, waiting: _Waiting) -> PosedFrame:
         frame = self._poses.camera_frame(waiting.frame_id, self._is_first)
+        axes = self._poses.axes_of(frame)
         pose = self._poses.locate(frame, waiting.stamp_ns, self._is_first)
         mount = self._poses.in_path_frame(frame, waiting.stamp_ns)
         calibration = self._calibrations.best(waiting.image.size)
+        if self.shown_camera and calibration.intrinsics == NO_INTRINSICS:
+            calibration = Calibration(self.shown_camera)
         viewpoint = self._poses.viewpoint_in(frame, calibration)
         self._latest = frame, calibration, waiting.image.size
         return PosedFrame(
@@ -241,6 +247,9 @@ class CameraIntake:
             self._settings.fov_deg,
             waiting.image,
             self._frame_counts.report,
+            tf_frame=frame,
+            axes=axes,
+            viewpoint=viewpoint,
         )
 
     def _offer(self, frame: PosedFrame, frame_id: str) -> None:

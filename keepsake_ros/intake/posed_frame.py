@@ -1,7 +1,7 @@
 """A camera frame with its pose, and its last step into the memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from keepsake_ros.bank.change import Change
 from keepsake_ros.bank.depth import DEPTH
 from keepsake_ros.errors import InputError
 from keepsake_ros.geometry.intrinsics import Intrinsics
-from keepsake_ros.geometry.poses import Floats
+from keepsake_ros.geometry.poses import Floats, inverse
 from keepsake_ros.intake.calibration import Calibration
 from keepsake_ros.intake.frame_counts import Report
 from keepsake_ros.intake.lens import Lens, fitted, lens_of, pinhole_of
@@ -33,6 +33,20 @@ class PosedFrame:
     image: LazyImage
     report: Report
     paired_depth: PairedDepth | None = None
+    # `pose` is that of this tf frame, times the optical axes in it, times the viewpoint in those.
+    tf_frame: str = ""
+    axes: Floats = field(default_factory=lambda: np.eye(4))
+    viewpoint: Floats = field(default_factory=lambda: np.eye(4))
+
+    @property
+    def to_named(self) -> Floats:
+        """The pose of `tf_frame` in this frame's own."""
+        return inverse(self.axes @ self.viewpoint)
+
+    @property
+    def named_pose(self) -> Floats:
+        """The pose of `tf_frame` in the world."""
+        return self.pose @ self.to_named
 
     @property
     def nbytes(self) -> int:

@@ -36,6 +36,7 @@ class PoseSource:
         self._corrections: dict[str, Floats] = {}
         # By camera frame, what its images have shown. Another thread may add to it.
         self.shown_axes: dict[str, Floats] = {}
+        self._adopted_axes: dict[str, Floats] = {}
         # By camera frame, with the revision of the tf tree that it was read from.
         self._optical_children: dict[str, tuple[int, Floats | None]] = {}
         # By frame and by the size of the tf tree, which may still be growing.
@@ -63,12 +64,18 @@ class PoseSource:
         """The tf frame of a camera whose images name `frame_id`."""
         return (is_first and frame_name(self.settings.camera_frame)) or frame_id
 
+    def adopt_shown_axes(self) -> None:
+        """Call it between frames, so that all of one frame's lookups use the same axes."""
+        if len(self.shown_axes) != len(self._adopted_axes):
+            self._adopted_axes = self.shown_axes.copy()
+            self._is_second.clear()
+
     def axes_of(self, frame: str) -> Floats:
         """The pose of a camera's optical frame in the frame that its images name."""
         if self.settings.camera_axes != "auto":
             return AXES[self.settings.camera_axes]
-        if frame in self.shown_axes:
-            return self.shown_axes[frame]
+        if frame in self._adopted_axes:
+            return self._adopted_axes[frame]
         revision, child = self._optical_children.get(frame, (None, None))
         if revision != self.history.revision:
             child = optical_child(self.history, frame)

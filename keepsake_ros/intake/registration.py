@@ -29,6 +29,11 @@ class PairedDepth(NamedTuple):
     # The depth camera at its own stamp, in the colour camera at the colour's.
     pose: Floats
 
+    @property
+    def is_as_published(self) -> bool:
+        """Whether it lies over the colour image whatever that camera's axes and intrinsics are."""
+        return self.calibration is None and bool(np.allclose(self.pose, np.eye(4), atol=1e-6))
+
     def over(self, colour: Intrinsics, colour_lens: Lens | None) -> Metres:
         """The depth over the image of the pinhole camera `colour`. Raises InputError if corrupt."""
         depth = self.image.decode()

@@ -49,6 +49,9 @@ def open_bag(bag: Bag, options: SourceOptions) -> Recording:
         transforms = trajectory.transforms(poses.world_frame, poses.tracked)
         return with_poses(reader.messages(), transforms)
 
+    pose_file = None
+    if trajectory and poses.tracked:
+        pose_file = trajectory.pose_file._replace(frame=poses.tracked)
     return Recording(
         poses.world_frame,
         messages,
@@ -56,6 +59,7 @@ def open_bag(bag: Bag, options: SourceOptions) -> Recording:
         bag.files + (trajectory.files if trajectory else []),
         notes=bag.notes,
         has_depth=camera.depth is not None,
+        pose_file=pose_file,
     )
 
 

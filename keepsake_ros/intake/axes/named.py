@@ -21,6 +21,11 @@ AXES: dict[str, Floats] = {
 _MOST_TILT = math.radians(45)
 
 
+def other_axes(assumed: Floats) -> dict[str, Floats]:
+    """By name, the axes that the images could tell from the assumed ones."""
+    return {name: axes for name, axes in AXES.items() if angle_between(axes, assumed) > _MOST_TILT}
+
+
 def optical_child(history: TransformHistory, frame: str) -> Floats | None:
     """The pose, in a camera's frame, of the optical frame that static tf hangs from it.
 

@@ -9,13 +9,14 @@ from tf2_msgs.msg import TFMessage
 
 from keepsake_ros.bank.change import Change
 from keepsake_ros.errors import InputError
+from keepsake_ros.intake.axes.live import LiveCheck
 from keepsake_ros.intake.camera import CameraIntake
 from keepsake_ros.intake.corrections import correction_from
 from keepsake_ros.intake.frame_counts import FrameCounts
 from keepsake_ros.intake.messages import from_tf
-from keepsake_ros.intake.posed_frame import PosedFrame, remember
+from keepsake_ros.intake.posed_frame import PosedFrame
 from keepsake_ros.intake.poses import PoseSource
-from keepsake_ros.memory.memory import Memory
+from keepsake_ros.intake.queues import QueuedMemory
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.memory_node.camera_input import CameraInput
 from keepsake_ros.ros.memory_node.state import NodeState
@@ -30,7 +31,7 @@ class Cameras:
     def __init__(
         self,
         resources: RosResources,
-        memory: Memory,
+        memory: QueuedMemory,
         state: NodeState,
         updates: Updates,
         frame_counts: FrameCounts,
@@ -42,8 +43,14 @@ class Cameras:
         self.poses = PoseSource(state.settings)
         self._depth_topics = _depth_topics(state.settings)
         self.intakes = {
-            topic: CameraIntake(self.poses, frame_counts, self._on_chunk, is_first=topic == "image")
+            topic: CameraIntake(
+                self.poses, frame_counts, partial(self._on_chunk, topic), is_first=topic == "image"
+            )
             for topic in self._depth_topics
+        }
+        self._checks = {
+            topic: LiveCheck(memory, self.poses, intake, frame_counts.report)
+            for topic, intake in self.intakes.items()
         }
         self.intakes["image"].on_reset = self._on_new_world
         self._inputs: list[CameraInput] = []
@@ -84,9 +91,10 @@ class Cameras:
         for intake in self.intakes.values():
             intake.look_anew()
 
-    def _on_chunk(self, chunk: list[PosedFrame]) -> None:
+    def _on_chunk(self, topic: str, chunk: list[PosedFrame]) -> None:
         nbytes = sum(frame.nbytes for frame in chunk)
-        update = self._updates.submit(len(chunk), nbytes, partial(remember, self._memory, chunk))
+        remember = partial(self._checks[topic].remember, chunk)
+        update = self._updates.submit(len(chunk), nbytes, remember)
         update.add_done_callback(self._after_chunk)
 
     def _after_chunk(self, update: Future[Change]) -> None:

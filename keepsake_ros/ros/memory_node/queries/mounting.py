@@ -102,12 +102,14 @@ class Mountings:
     def _unseen(self, frame: str) -> CameraView:
         """A camera that has sent no image, as in query-only mode. Only tf tells of its axes."""
         history = self._poses.history
-        has_body_axes = "optical" not in frame and (
-            self._poses.settings.camera_axes == "body"
-            or any(
-                is_upright(history.lookup(base, frame, None))
-                for base in self._bases_in(history.ancestors(frame)[1:])
-            )
+        if "optical" in frame:
+            return CameraView(frame, np.eye(4), None)
+        axes = self._poses.axes_of(frame)
+        if self._poses.settings.camera_axes != "auto" or not np.array_equal(axes, np.eye(4)):
+            return CameraView(frame, axes, None)
+        has_body_axes = any(
+            is_upright(history.lookup(base, frame, None))
+            for base in self._bases_in(history.ancestors(frame)[1:])
         )
         return CameraView(frame, OPTICAL_IN_BODY if has_body_axes else np.eye(4), None)
 
