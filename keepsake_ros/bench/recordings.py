@@ -20,6 +20,7 @@ from keepsake_ros.intake.posed_frame import remember
 from keepsake_ros.memory.memory import Memory
 from keepsake_ros.rotations import placement_of
 from keepsake_ros.sources import SourceOptions, open_recording
+from keepsake_ros.sources.conventions import with_conventions
 
 _KEEPSAKE = (sys.executable, "-m", "keepsake_ros")
 _NO_NETWORKS = ("--encoder", "none", "--judge", "none")
@@ -39,6 +40,16 @@ def images_to_bank(bench: Bench) -> Iterator[Figure]:
         frames = len(_stamps(path))
         about = f"{memory.bank.next_id} of {frames} frames encoded {note}".strip()
         yield Figure(f"images_to_bank_{path.name}", ms, PAPERS_PATH, frames * per_frame, note=about)
+
+
+def convention_check(bench: Bench) -> Iterator[Figure]:
+    """The check of poses against images, which comes before a recording is read."""
+    for path in _recordings(bench):
+        recording = open_recording(path, SourceOptions())
+        ms = bench.once(functools.partial(with_conventions, recording, bench.settings))
+        stamps = _stamps(path)
+        real_ms = 1000 * (max(stamps) - min(stamps)) / SECOND
+        yield Figure(f"convention_check_{path.name}", ms, "real time", real_ms)
 
 
 def commands(bench: Bench) -> Iterator[Figure]:

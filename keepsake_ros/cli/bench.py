@@ -19,6 +19,7 @@ _GROUPS = {
     "scale": "bench.scale:scale",
     "encoder": "bench.encoding:encoder",
     "recordings": "bench.recordings:images_to_bank",
+    "conventions": "bench.recordings:convention_check",
     "commands": "bench.recordings:commands",
     "simulation": "bench.recordings:simulation",
     "ros": "ros.tools.bench:live_node",

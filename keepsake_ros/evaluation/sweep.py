@@ -127,6 +127,8 @@ class _Sweep:
             files_key(recording.files),
             plan.source,
             sorted(settings.items()),
+            # Otherwise the images may show another view.
+            "fov_deg" in plan.settings.given,
             plan.judge_all,
             code_key(ALL_CODE),
         )

@@ -43,8 +43,8 @@ class Verdict(NamedTuple):
 
     Attributes:
         outcome: "right" if it fits, though others may too. "replaced" if one other is clearly
-            right. "doubtful" if only others fit, but none is clearly right. "disagree" if none
-            fits. "untold" if the images show too little.
+            right. "doubtful" if another fits closely, but is not clearly right. "disagree" if
+            none does. "untold" if the images show too little.
         pairs: How many pairs of frames that rests on.
         assumed_error: The median Sampson error under the assumed reading, in nominal pixels.
         least_error: The same under the best reading.
@@ -152,7 +152,7 @@ class Evidence(Generic[NameT]):
             return Verdict("replaced", *figures)
         if shares[0] <= _FIT:
             return Verdict("right", *figures) if is_last or (is_clear and best == 0) else None
-        if self.fitting:
+        if shares[best] <= _CLOSE_FIT:
             return Verdict("doubtful", *figures) if is_last else None
         return Verdict("disagree", *figures) if is_last or count >= _PAIRS_TO_DISAGREE else None
 

@@ -14,10 +14,11 @@ def about_poses(verdict: Verdict, choices: Sequence[str], is_applied: bool) -> s
     measured = f"over {verdict.pairs} pairs of frames, tracked corners lie"
     assumed = f"{verdict.assumed_error:.1f} pixels from where the poses put them"
     if verdict.outcome == "disagree":
+        nearest = f". The nearest is {choices[0]}, at {verdict.least_error:.1f}" if choices else ""
         return (
             f"the poses and the images disagree: {measured} {assumed}, and no other convention "
-            "fits. Their clocks may differ, the camera's mounting may be wrong, or most of the "
-            "scene may move"
+            f"fits{nearest}. Their clocks may differ, the camera's mounting may be wrong, or most "
+            "of the scene may move"
         )
     if verdict.outcome not in ("replaced", "doubtful"):
         return None

@@ -75,7 +75,7 @@ def test_frames_taken_before_the_verdict_are_turned_too(axes, device):
     memory = node.see(range(15, 40), axes).finish()
 
     assert_is_right(memory)
-    assert memory.pinned == {0}
+    assert memory.pinned == [0]
     assert node.reports["axes"].endswith(f"under camera_axes:={axes}")
     np.testing.assert_allclose(node.intake.view.offset, FROM_OPTICAL[axes].T)
     for keyframe in memory:
@@ -96,7 +96,7 @@ def test_right_poses_give_the_bank_that_they_would_without_the_check():
     plain = Node(budget=8)
     plain.update = lambda chunk: remember(plain.memory, chunk)
     assert contents(checked.finish()) == contents(plain.see(range(40)).finish())
-    assert checked.memory.version == plain.memory.version
+    assert checked.memory.bank.version == plain.memory.bank.version
     assert checked.reports == {}
 
 
