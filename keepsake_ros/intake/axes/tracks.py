@@ -108,7 +108,7 @@ def _stated_camera(frame: PosedFrame) -> Floats | None:
         return None
     fx, fy, cx, cy, width, height = fitted(frame.intrinsics, *frame.image.size)
     in_pixels = np.array([fx, fy, cx - (width - 1) / 2, cy - (height - 1) / 2])
-    return in_pixels * NOMINAL_SIDE / max(width, height)
+    return np.asarray(in_pixels * NOMINAL_SIDE / max(width, height))
 
 
 def _grey(pixels: Pixels) -> Pixels:

@@ -25,10 +25,9 @@ def assert_holds_the_walk(graph):
 
 
 def test_the_node_finds_its_cameras_axes_and_focal_length(graph):
+    graph.start(budget=len(WALK))
     images = graph.publisher(Image, "image")
     tf = graph.publisher(TFMessage, "/tf", qos.POSES)
-    graph.start(budget=len(WALK))
-    graph.connect(lambda: images.get_subscription_count() and tf.get_subscription_count())
     for step, (pose, pixels) in enumerate(zip(WALK, pictures(WALK), strict=True)):
         where = placement_of(pose @ FROM_OPTICAL["body"])
         link = Transform(SECOND + step * SECOND // RATE, "map", "camera", *where)
