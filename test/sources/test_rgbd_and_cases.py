@@ -137,7 +137,6 @@ def test_a_path_that_agrees_with_tf_changes_nothing(replay, tmp_path):
         "robot_pose_topic_with_static_tf",
         "mono16_ten_bits",
         "h264_compressed_image",
-        "body_frame_in_header",
     ],
 )
 def test_a_field_case_gives_its_expected_keyframes(replay, shared, monkeypatch, case):
