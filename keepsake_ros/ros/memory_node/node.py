@@ -30,12 +30,16 @@ class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
         super().__init__("keepsake", automatically_declare_parameters_from_overrides=True)
         self._resources = RosResources(self)
         self._server: MemoryServer | None = None
-        declare_settings(self, Settings)
+        self._given_at_start = declare_settings(self, Settings).given
         self.add_on_set_parameters_callback(self._check_parameters)
 
     @property
     def settings(self) -> Settings:
-        return Settings.parse({n: self.get_parameter(n).value for n in Settings.fields})
+        values = {name: self.get_parameter(name).value for name in Settings.fields}
+        # A field of view that nobody chose gives way to the one that the images show.
+        if "fov_deg" not in self._given_at_start and values["fov_deg"] == Settings().fov_deg:
+            del values["fov_deg"]
+        return Settings.parse(values)
 
     def on_configure(self, state: Any) -> Any:
         try:
