@@ -11,13 +11,13 @@ import numpy as np
 from keepsake_ros.errors import InputError
 from keepsake_ros.geometry.intrinsics import Intrinsics
 from keepsake_ros.geometry.poses import Floats, inverse
-from keepsake_ros.intake.axes.evidence import Evidence, Reading
-from keepsake_ros.intake.axes.findings import about_focal, about_poses
 from keepsake_ros.intake.axes.named import AXES, other_axes
-from keepsake_ros.intake.axes.tracks import Sighting, Tracker, is_trackable
 from keepsake_ros.intake.calibration import NO_INTRINSICS, Calibration
 from keepsake_ros.intake.camera import CameraIntake
 from keepsake_ros.intake.frame_counts import FrameCounts
+from keepsake_ros.intake.image_check.evidence import Evidence, Reading
+from keepsake_ros.intake.image_check.findings import about_focal, about_poses
+from keepsake_ros.intake.image_check.tracks import Sighting, Tracker, is_trackable
 from keepsake_ros.intake.messages import CameraImage, Message, Transform
 from keepsake_ros.intake.posed_frame import PosedFrame
 from keepsake_ros.intake.poses import PoseSource

@@ -1,1 +1,1 @@
-"""Which way a camera's poses point, from its settings, from tf and from its own images."""
+"""The axes that a camera's frame may have, and changing them for frames already taken."""

@@ -9,10 +9,10 @@ from tf2_msgs.msg import TFMessage
 
 from keepsake_ros.bank.change import Change
 from keepsake_ros.errors import InputError
-from keepsake_ros.intake.axes.live import LiveCheck
 from keepsake_ros.intake.camera import CameraIntake
 from keepsake_ros.intake.corrections import correction_from
 from keepsake_ros.intake.frame_counts import FrameCounts
+from keepsake_ros.intake.image_check.live import LiveCheck
 from keepsake_ros.intake.messages import from_tf
 from keepsake_ros.intake.posed_frame import PosedFrame
 from keepsake_ros.intake.poses import PoseSource

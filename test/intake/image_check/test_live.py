@@ -4,9 +4,9 @@ from support import contents
 from textured_room import FROM_OPTICAL, LENS, RATE, stroll, view
 
 from keepsake_ros import Settings
-from keepsake_ros.intake.axes.live import LiveCheck
 from keepsake_ros.intake.camera import CameraIntake
 from keepsake_ros.intake.frame_counts import FrameCounts
+from keepsake_ros.intake.image_check.live import LiveCheck
 from keepsake_ros.intake.messages import SECOND, CameraImage, DepthImage, LazyImage, Transform
 from keepsake_ros.intake.posed_frame import remember
 from keepsake_ros.intake.poses import PoseSource

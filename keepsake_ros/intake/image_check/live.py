@@ -5,13 +5,13 @@ from functools import partial
 
 from keepsake_ros.bank.change import Change
 from keepsake_ros.geometry.poses import Floats
-from keepsake_ros.intake.axes.evidence import Evidence, Verdict
-from keepsake_ros.intake.axes.findings import about_focal, about_poses
 from keepsake_ros.intake.axes.named import AXES, other_axes
 from keepsake_ros.intake.axes.revision import Belief, Taken
-from keepsake_ros.intake.axes.tracks import Sighting, Tracker
 from keepsake_ros.intake.camera import CameraIntake
 from keepsake_ros.intake.frame_counts import Report
+from keepsake_ros.intake.image_check.evidence import Evidence, Verdict
+from keepsake_ros.intake.image_check.findings import about_focal, about_poses
+from keepsake_ros.intake.image_check.tracks import Sighting, Tracker
 from keepsake_ros.intake.posed_frame import PosedFrame, remember
 from keepsake_ros.intake.poses import PoseSource
 from keepsake_ros.intake.queues import QueuedMemory

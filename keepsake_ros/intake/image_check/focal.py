@@ -7,8 +7,8 @@ import numpy as np
 
 from keepsake_ros.geometry.intrinsics import Intrinsics
 from keepsake_ros.geometry.poses import Floats
-from keepsake_ros.intake.axes.epipolar import misfit, pair_errors
-from keepsake_ros.intake.axes.tracks import NOMINAL_SIDE
+from keepsake_ros.intake.image_check.epipolar import misfit, pair_errors
+from keepsake_ros.intake.image_check.tracks import NOMINAL_SIDE
 
 # Views from 130 down to 20 degrees along the longer side, some 6% apart.
 ROUGH_FOCALS: Floats = np.geomspace(150, 1800, 43)

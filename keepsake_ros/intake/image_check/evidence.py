@@ -6,9 +6,14 @@ from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from keepsake_ros.geometry.poses import Floats, inverse
-from keepsake_ros.intake.axes.epipolar import TRACKING_NOISE, misfit, pair_errors
-from keepsake_ros.intake.axes.focal import ROUGH_FOCALS, Focal, centred_cameras, refined_focal
-from keepsake_ros.intake.axes.tracks import Pair, Sighting
+from keepsake_ros.intake.image_check.epipolar import TRACKING_NOISE, misfit, pair_errors
+from keepsake_ros.intake.image_check.focal import (
+    ROUGH_FOCALS,
+    Focal,
+    centred_cameras,
+    refined_focal,
+)
+from keepsake_ros.intake.image_check.tracks import Pair, Sighting
 
 # Gives a frame's pose, with optical axes, under one convention.
 Reading: TypeAlias = Callable[[Sighting], Floats]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from keepsake_ros.geometry.intrinsics import Intrinsics
-from keepsake_ros.intake.axes.evidence import Verdict
+from keepsake_ros.intake.image_check.evidence import Verdict
 
 _MOST_CHOICES = 4
 

@@ -1,0 +1,1 @@
+"""Checks a camera's poses and intrinsics against the motion in its images."""
