@@ -15,7 +15,14 @@ from keepsake_ros.text import printable
 if TYPE_CHECKING:
     from keepsake_ros.sources import SourceOptions
 
-KINDS = "A bag, a TUM folder, a folder of images, a video, or a trajectory file."
+KINDS = (
+    "A bag, a data set's folder or main file, a folder of images, a video, or a trajectory file."
+)
+# The keys of sources.formats.FORMATS, which is too slow to import for --help.
+FORMATS = (
+    *("tum", "kitti", "euroc", "vins", "7-scenes", "scannet", "sens", "tartanair"),
+    *("realestate10k", "colmap", "nerfstudio", "stray-scanner", "arkit", "npy"),
+)
 
 
 def add_source_options(parser: argparse.ArgumentParser) -> None:
@@ -27,12 +34,10 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
         "--depth-scale",
         type=float,
         metavar="UNITS",
-        help="Integer depth's units in a metre. Default: 1000 in a bag, 5000 in a TUM folder.",
+        help="Integer depth's units in a metre. Default: 5000 in a TUM folder, else 1000.",
     )
-    add("--trajectory", type=Path, metavar="FILE", help="Poses, as a TUM, KITTI or EuRoC file.")
-    add(
-        "--trajectory-format", choices=("tum", "kitti", "euroc"), help="If its columns do not tell."
-    )
+    add("--trajectory", type=Path, metavar="FILE", help="Poses, in any of the formats below.")
+    add("--trajectory-format", choices=FORMATS, help="If its name and columns do not tell.")
     as_shown = "Of a file's poses. Default: as its format or the images show."
     add("--quaternion-order", choices=("xyzw", "wxyz"), help=as_shown)
     add("--pose-direction", choices=("camera-to-world", "world-to-camera"), help=as_shown)

@@ -38,6 +38,8 @@ class SourceOptions:
     rate: float | None = None
     start: float | None = None
     intrinsics: Intrinsics | None = None
+    # Leaves out the images that a data set's file of poses would bring along.
+    poses_only: bool | None = None
 
 
 class PoseFile(NamedTuple):
@@ -95,10 +97,10 @@ def _needs_later_poses(message: Message, reached_ns: float) -> bool:
 
 
 def in_natural_order(paths: Iterable[Path]) -> list[Path]:
+    return sorted(paths, key=lambda path: natural_key(path.name))
+
+
+def natural_key(name: str) -> list[tuple[int, str]]:
     """frame_2 comes before frame_10."""
-
-    def key(path: Path) -> list[tuple[int, str]]:
-        parts = re.split(r"([0-9]+)", path.name)
-        return [(int(part), "") if index % 2 else (0, part) for index, part in enumerate(parts)]
-
-    return sorted(paths, key=key)
+    parts = re.split(r"([0-9]+)", name)
+    return [(int(part), "") if index % 2 else (0, part) for index, part in enumerate(parts)]

@@ -1,7 +1,7 @@
 """Text tables whose first column is a number."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,8 @@ STAMP_UNITS = {"seconds": SECOND, "milliseconds": 10**6, "microseconds": 10**3, 
 _NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 # A line above the first row is a damaged row, and no title, if it has this many numbers.
 _NUMBERS_IN_A_ROW = 7
+# It only looks like a comment.
+_SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 _LONGEST_QUOTE = 120
 _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 _DECIMAL_COMMA = re.compile(r"[0-9],[0-9]+[\s;]")
@@ -32,6 +34,14 @@ class Row(NamedTuple):
         return InputError(
             f"{self.place} should be {expected}, but is {self.text[:_LONGEST_QUOTE]!r}"
         )
+
+    def numbers(self, columns: Iterable[int] | None = None) -> list[float]:
+        """Those in the given columns, or in all."""
+        fields = self.fields if columns is None else [self.fields[column] for column in columns]
+        try:
+            return [float(field) for field in fields]
+        except ValueError as error:
+            raise InputError(f"{self.place}: {error}") from None
 
     def has_lost_stamp(self, column: int) -> bool:
         return bool(_NOT_FINITE.fullmatch(self.fields[column]))
@@ -51,22 +61,26 @@ class Row(NamedTuple):
 class Table:
     """Spaces, tabs, commas or semicolons separate fields."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, most_fields: int = 1 << 16) -> None:
+        """The last of `most_fields` takes the rest of its line."""
         self.path = path
+        self._most_splits = most_fields - 1
         # The comments and titles above the first row.
         self.headings: list[str] = []
 
     def rows(self) -> Iterator[Row]:
         started = False
         for number, line in enumerate(read_text(self.path).splitlines(), start=1):
-            text = line.strip().rstrip(",; \t")
-            fields = [field.strip('"') for field in _SEPARATOR.split(text)]
+            text = line.replace('"', "").strip().rstrip(",; \t")
+            fields = _SEPARATOR.split(text, self._most_splits)
             row = Row(f"{self.path} line {number}", text, fields)
             if NUMBER.fullmatch(row.fields[0]) or _NOT_FINITE.fullmatch(row.fields[0]):
                 if _DECIMAL_COMMA.search(text) and "." not in row.fields[0] + row.fields[1]:
                     raise row.refuse("written with decimal points")
                 started = True
                 yield row
+            elif _SPREADSHEET_ERROR.match(text):
+                raise row.refuse("a row that starts with a number")
             elif not started and _is_heading(row):
                 self.headings.append(text.lstrip("# "))
             elif text and not text.startswith("#"):

@@ -92,7 +92,8 @@ def test_bad_arguments_get_one_message(keepsake, replay, folder):
     assert "cannot load the encoder" in replay("--encoder", folder / "nothing")
     assert "focal lengths" in replay("--intrinsics", -1, 1, 1, 1)
     assert "does not exist" in keepsake("replay", folder / "nothing")
-    assert "has no rgb.txt" in keepsake("replay", folder.parent)
+    (folder / "empty").mkdir()
+    assert "has no data set, bag or images" in keepsake("replay", folder / "empty")
 
 
 def test_a_real_walk_fills_the_budget(keepsake, shared):

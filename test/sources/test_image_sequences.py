@@ -79,7 +79,7 @@ def test_an_image_folder_is_paired_by_stamp_row_or_rate(
 
 def test_what_cannot_be_paired_is_refused(replay, tmp_path):
     folder = images(tmp_path / "images", str)
-    assert "no poses: pass a TUM, KITTI or EuRoC file" in replay(folder)
+    assert "no poses: pass a file of them as --trajectory" in replay(folder)
     assert "12 images without stamps for 20 poses" in replay(
         folder, "--trajectory", trajectory(tmp_path, "tum", 20)
     )

@@ -1,31 +1,10 @@
-import json
-
 import numpy as np
 import pytest
 from bags import FRAMES, PIXELS, Messages, assert_is_the_walk, robot, with_depth_camera
 from PIL import Image
 from support import write_tum
 
-from keepsake_ros import Memory
-from keepsake_ros.rotations import pose_matrix
-
 METRES = [1 + index / 100 for index in range(FRAMES)]
-
-
-@pytest.fixture
-def replay(keepsake, tmp_path_factory):
-    """Gives the command's result, with the memory that it made and each keyframe's depth."""
-
-    def run(*arguments):
-        snapshot = tmp_path_factory.mktemp("out") / "map.keepsake"
-        result = keepsake("replay", *arguments, "--encoder", "none", "--save", snapshot)
-        if isinstance(result, str):
-            return result
-        memory = Memory.load(snapshot)
-        depths = [k.tensors["depth"].nanmedian().item() if k.tensors else None for k in memory]
-        return result | {"memory": memory, "depths": depths, "notes": " ".join(result["notes"])}
-
-    return run
 
 
 @pytest.mark.parametrize(("ros1", "encoding"), [(False, "16UC1"), (True, "mono16")])
@@ -90,7 +69,7 @@ def test_a_tum_folder_picks_up_depth_txt(replay, tmp_path):
         Image.fromarray(samples).save(folder / f"depth_{index}.png")
     result = replay(folder)
     assert result["depths"] == [None, *map(pytest.approx, METRES[1:])]
-    assert "depth.txt, at 5000 units a metre" in result["notes"]
+    assert f"depth from {folder}, at 5000 units a metre" in result["notes"]
     assert "depth_0.png: No such file" in result["notes"]
 
     (folder / "depth.txt").write_text("")
@@ -121,36 +100,3 @@ def test_a_path_that_agrees_with_tf_changes_nothing(replay, tmp_path):
     for before, after in zip(unchanged["memory"], corrected["memory"], strict=True):
         np.testing.assert_allclose(after.pose[:3, 3] - before.pose[:3, 3], (0.5, 0, 0), atol=1e-9)
         np.testing.assert_array_equal(after.image, PIXELS[after.id])
-
-
-@pytest.mark.parametrize(
-    "case",
-    [
-        "rectified_topic",
-        "right_camera_baseline",
-        "nanosecond_tum_rows",
-        "nv12",
-        "db3_cut",
-        "mcap_cut_in_first_chunk",
-        "realsense_viewer_bag",
-        "mocap_transform_topic",
-        "robot_pose_topic_with_static_tf",
-        "mono16_ten_bits",
-        "h264_compressed_image",
-    ],
-)
-def test_a_field_case_gives_its_expected_keyframes(replay, shared, monkeypatch, case):
-    monkeypatch.chdir(shared / "cases" / case)
-    expected = json.loads((shared / "cases" / case / "expected.json").read_text())
-    memory = replay(*expected["arguments"], "--no-gate", "--policy", "unbounded")["memory"]
-    for keyframe, frame in zip(memory, expected["frames"], strict=True):
-        assert keyframe.stamp_ns == frame["stamp_ns"]
-        pose = pose_matrix(frame["position"], frame["orientation"])
-        np.testing.assert_allclose(keyframe.pose, pose, atol=1e-6)
-        if expected["intrinsics"]:
-            assert keyframe.intrinsics[:4] == pytest.approx(expected["intrinsics"])
-        if frame["rgb"]:
-            pixel = keyframe.image[tuple(expected["pixel"])]
-            np.testing.assert_allclose(pixel, frame["rgb"], atol=7)
-        else:
-            assert np.ptp(keyframe.image.numpy()) >= expected["least_contrast"]

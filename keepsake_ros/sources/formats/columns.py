@@ -34,7 +34,7 @@ def named_columns(table: Table, width: int) -> Columns | None:
         # A remark may stand before the names, as in "format: timestamp tx ...".
         labels = _labels(heading.lower().rpartition(": ")[2])
         names = [re.sub(_BRACKETED, "", label).strip(' "#%') for label in labels]
-        if not any(re.fullmatch(r"q.*[w0-4]|.*[_ .]w|w|yaw", name) for name in names):
+        if not any(re.fullmatch(r"q.*[w0-4]|q[xyz]|.*[_ .]w|w|yaw", name) for name in names):
             continue
         # Words of a remark may stand on either side of the names.
         for start in range(max(len(names) - width, 0) + 1):
