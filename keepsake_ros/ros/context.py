@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import os
+import re
 import signal
 import sys
 import time
@@ -10,6 +11,7 @@ import traceback
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any, NoReturn
 
 import rclpy
@@ -27,6 +29,8 @@ _LEAVING_SECONDS = 3
 _WAKE_SECONDS = 0.1
 # From Linux's <signal.h>: a timer calls a function on a new thread.
 _SIGEV_THREAD = 2
+# Fast DDS holds a lock on such a file for each shared-memory segment that it has made.
+_SEGMENT_LOCK = re.compile(r"(?P<segment>/dev/shm/fast(rtps|dds)_[0-9a-f]+)_el")
 
 _last_steps = ExitStack()
 atexit.register(_last_steps.close)
@@ -108,6 +112,18 @@ def _leave_the_graph(last_node: Any) -> None:
             stream.flush()
     exit_within(_LEAVING_SECONDS, exit_status())
     last_node.destroy_node()
+    _remove_our_segments()
+
+
+def _remove_our_segments() -> None:
+    """Fast DDS leaves them in memory until a reboot if anything still refers to a node."""
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(FileNotFoundError):
+            lock = _SEGMENT_LOCK.fullmatch(str(descriptor.readlink()))
+            # It also opens the files of its peers, to see whether they are alive.
+            if lock and "FLOCK" in Path("/proc/self/fdinfo", descriptor.name).read_text():
+                Path(lock["segment"]).unlink()
+                Path(lock.string).unlink()
 
 
 class Spinner:
