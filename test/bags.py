@@ -47,12 +47,15 @@ class Messages:
     def make(self, name, *values):
         return self.store.types[name.replace("/", "/msg/")](*values)
 
+    def stamp(self, index):
+        return START + index * STEP
+
     def header(self, index, frame):
-        stamp = self.make("builtin_interfaces/Time", *divmod(START + index * STEP, 10**9))
+        stamp = self.make("builtin_interfaces/Time", *divmod(self.stamp(index), 10**9))
         return self.make("std_msgs/Header", *([0] if self.ros1 else []), stamp, frame)
 
     def add(self, index, topic, message):
-        self.rows.append((START + index * STEP, topic, message))
+        self.rows.append((self.stamp(index), topic, message))
         return self
 
     def placed(self, kind, point, pose):

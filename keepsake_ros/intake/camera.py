@@ -11,7 +11,6 @@ from keepsake_ros.geometry.poses import Floats
 from keepsake_ros.intake.calibration import NO_INTRINSICS, Calibration, Calibrations
 from keepsake_ros.intake.camera_clock import CameraClock
 from keepsake_ros.intake.chunker import Chunker
-from keepsake_ros.intake.corrections import Correction
 from keepsake_ros.intake.depth_pairing import DepthPairing
 from keepsake_ros.intake.frame_counts import FrameCounts
 from keepsake_ros.intake.gate import Gate
@@ -150,20 +149,6 @@ class CameraIntake:
         """Closes the open chunk, because the stream has ended or stalled."""
         self._drain(await_poses=await_poses, await_rest=False)
         self._chunker.close()
-
-    def prepare_for(self, correction: Correction) -> None:
-        """Sends on the frames held here if the correction moves any, so that it finds them.
-
-        Otherwise the chunk stays open: some SLAM systems publish their path all the time.
-        """
-        held = list(self._chunker.frames)
-        for waiting in self._waiting:
-            try:
-                held.append(self._posed(waiting))
-            except (TransformError, InputError):
-                break
-        if correction.moves_any(held):
-            self.flush(await_poses=True)
 
     def _restart(self, stamp_ns: int, jump_ns: int) -> None:
         self.flush()

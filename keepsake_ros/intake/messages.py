@@ -71,7 +71,7 @@ class DepthCalibration(NamedTuple):
 
 
 class CorrectedPath(NamedTuple):
-    # A nav_msgs/Path.
+    # A SLAM system's graph: a Path, a MarkerArray or a PoseArray.
     message: Any
 
 

@@ -12,15 +12,11 @@ from keepsake_ros.intake.calibration import Calibration
 from keepsake_ros.intake.frame_counts import Report
 from keepsake_ros.intake.messages import Transform, frame_name
 from keepsake_ros.intake.transforms import TransformHistory
-from keepsake_ros.rotations import pose_matrix
 from keepsake_ros.settings.combined import ReplaySettings
 
 # The pose topic moves a frame of its own, because the one that it tracks has a parent in tf.
 POSE_TOPIC_FRAME = "keepsake_tracked"
 _THE_CAMERA = ""
-# A localiser's correction is reported beyond these.
-_JUMP_METRES = 0.25
-_JUMP_DEGREES = 5.0
 # The share by which a robot's model and its calibration may disagree on a stereo baseline.
 _BASELINE_TOLERANCE = 0.15
 
@@ -33,7 +29,6 @@ class PoseSource:
         # The frame that the pose topic tracks, or _THE_CAMERA. None: poses come from tf.
         self._tracked: str | None = None
         self._pose_topic = ""
-        self._corrections: dict[str, Floats] = {}
         # By camera frame, what its images have shown. Another thread may add to it.
         self.shown_axes: dict[str, Floats] = {}
         self._adopted_axes: dict[str, Floats] = {}
@@ -54,9 +49,6 @@ class PoseSource:
     def add_transform(self, transform: Transform, report: Report) -> None:
         try:
             self.history.add(transform)
-            # A localiser corrects map -> odom (REP 105), which otherwise hardly moves.
-            if transform.parent == self.world and "odom" in transform.child:
-                self._note_jump(transform, report)
         except InputError as error:
             report("bad_pose", str(error))
 
@@ -163,18 +155,6 @@ class PoseSource:
         if frame in ("", self.world):
             return None
         return self.history.lookup(self.world, frame, stamp_ns or None)
-
-    def _note_jump(self, transform: Transform, report: Report) -> None:
-        pose = pose_matrix(transform.position, transform.quaternion)
-        before = self._corrections.get(transform.child, pose)
-        self._corrections[transform.child] = pose
-        metres, degrees = motion_between(before, pose)
-        if metres > _JUMP_METRES or degrees > _JUMP_DEGREES:
-            report(
-                "jump",
-                f"{self.world} -> {transform.child} jumped {metres:.2f} m and {degrees:.1f} "
-                "degrees. Stored poses move only with a trajectory on corrected_path",
-            )
 
 
 def base_tracked_by(pose_topic: str, camera: str, history: TransformHistory) -> str | None:

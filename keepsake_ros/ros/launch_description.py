@@ -39,6 +39,7 @@ _PARAMETERS = (
     "snapshot_folder",
     "map_id",
     "path_frame",
+    "on_map_jump",
     "more_images",
     "more_depths",
 )
@@ -56,7 +57,7 @@ _CAMERA_TOPICS = {
     "depth": "Its depth topic: an Image, or a compressedDepth CompressedImage.",
     "depth_camera_info": "The depth's CameraInfo topic. By default, the one beside the depth.",
     "pose": "A PoseStamped or Odometry topic to use in place of tf.",
-    "corrected_path": "A SLAM system's nav_msgs/Path, which needs path_frame.",
+    "corrected_path": "A SLAM system's graph, as a Path or a MarkerArray. It needs path_frame.",
 }
 _SIMULATOR = ("path", "seed", "seconds", "up_axis", "width", "height", "every", "lockstep", "speed")
 _GENERATOR = (

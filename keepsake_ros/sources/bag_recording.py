@@ -1,5 +1,6 @@
 """A bag's chosen topics as the intake's messages."""
 
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ from keepsake_ros.intake.messages import (
     from_tf,
 )
 from keepsake_ros.intake.poses import POSE_TOPIC_FRAME
+from keepsake_ros.intake.slam.graphs import GRAPH_TYPES, is_slam_topic
 from keepsake_ros.sources.bag import Bag
 from keepsake_ros.sources.camera_topics import choose_camera_topics
 from keepsake_ros.sources.pose_topics import choose_pose_topics
@@ -27,11 +29,19 @@ from keepsake_ros.sources.trajectory import read_trajectory
 def open_bag(bag: Bag, options: SourceOptions) -> Recording:
     reader = _Reader(bag, options)
     camera, poses = reader.camera, reader.poses
-    if options.path_topic not in (None, *bag.named("nav_msgs/msg/Path")):
+    if options.path_topic not in (None, *bag.named(*GRAPH_TYPES)):
         raise InputError(
-            f"{options.path_topic} is not a nav_msgs/Path in {bag.path}. {bag.listing()}"
+            f"{options.path_topic} is not a Path, a MarkerArray or a PoseArray in {bag.path}. "
+            + bag.listing()
+        )
+    if not options.path_topic and (graphs := [*filter(is_slam_topic, bag.named(*GRAPH_TYPES))]):
+        bag.notes.append(
+            f"to follow loop closures, replay with --path-topic {shlex.quote(graphs[0])} and "
+            "--path-frame"
         )
     trajectory = read_trajectory(options.trajectory, options) if options.trajectory else None
+    if trajectory:
+        bag.notes.extend(trajectory.notes)
     pose_source = options.trajectory or poses.pose or "tf"
     if poses.tracked == poses.camera_frame:
         pose_source = f"{pose_source} (taken as the camera's own; see --pose-frame)"

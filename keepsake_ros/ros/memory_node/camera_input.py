@@ -15,8 +15,8 @@ from keepsake_ros.intake.camera import CameraIntake
 from keepsake_ros.intake.depth_images import from_depth
 from keepsake_ros.intake.frame_counts import FrameCounts
 from keepsake_ros.intake.image_stream import VIDEO_TYPES, ImageStream
-from keepsake_ros.intake.messages import from_pose
-from keepsake_ros.intake.poses import PoseSource
+from keepsake_ros.intake.messages import Transform, from_pose
+from keepsake_ros.intake.poses import POSE_TOPIC_FRAME, PoseSource
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.memory_node.state import NodeState
 from keepsake_ros.ros.memory_node.subscription import MatchedSubscription
@@ -40,11 +40,13 @@ class CameraInput:
         intake: CameraIntake,
         poses: PoseSource,
         frame_counts: FrameCounts,
+        on_pose: Callable[[Transform], None],
     ) -> None:
         self._state = state
         self._intake = intake
         self._poses = poses
         self._frame_counts = frame_counts
+        self._after_pose = on_pose
         self._resources = resources
         self._stream = ImageStream()
         self._subscriptions: list[MatchedSubscription] = []
@@ -133,7 +135,9 @@ class CameraInput:
     def _on_pose(self, message: Any) -> None:
         self._quiet[self._pose] = 0
         try:
-            self._poses.add_pose(from_pose(message))
+            pose = from_pose(message)
+            self._poses.add_pose(pose)
+            self._after_pose(pose._replace(child=POSE_TOPIC_FRAME))
         except InputError as error:
             self._frame_counts.report("bad_pose", str(error))
         self._intake.poll()

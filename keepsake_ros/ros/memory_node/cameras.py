@@ -4,21 +4,21 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from nav_msgs.msg import Path
 from tf2_msgs.msg import TFMessage
 
 from keepsake_ros.bank.change import Change
 from keepsake_ros.errors import InputError
 from keepsake_ros.intake.camera import CameraIntake
-from keepsake_ros.intake.corrections import correction_from
 from keepsake_ros.intake.frame_counts import FrameCounts
 from keepsake_ros.intake.image_check.live import LiveCheck
 from keepsake_ros.intake.messages import from_tf
 from keepsake_ros.intake.posed_frame import PosedFrame
 from keepsake_ros.intake.poses import PoseSource
 from keepsake_ros.intake.queues import QueuedMemory
+from keepsake_ros.intake.slam.follower import Edit, Follower
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.memory_node.camera_input import CameraInput
+from keepsake_ros.ros.memory_node.slam_input import SlamInput
 from keepsake_ros.ros.memory_node.state import NodeState
 from keepsake_ros.ros.memory_node.updates import Updates
 from keepsake_ros.ros.resources import RosResources
@@ -55,11 +55,14 @@ class Cameras:
         self.intakes["image"].on_reset = self._on_new_world
         self._inputs: list[CameraInput] = []
         self._correcting: Future[Change] | None = None
+        self._follower = Follower(
+            self.poses, list(self.intakes.values()), memory, self._correct, frame_counts.report
+        )
         resources.subscribe(TFMessage, "/tf", qos.POSES, lambda tf: self._on_tf(tf, static=False))
         resources.subscribe(
             TFMessage, "/tf_static", qos.TF_STATIC, lambda tf: self._on_tf(tf, static=True)
         )
-        resources.subscribe(Path, "corrected_path", qos.LATEST, self._on_path)
+        SlamInput(resources, self._follower, self._may_correct, frame_counts.report)
 
     def subscribe(self, resources: RosResources) -> None:
         self._inputs = [
@@ -71,6 +74,7 @@ class Cameras:
                 intake,
                 self.poses,
                 self._frame_counts,
+                self._follower.add_transform,
             )
             for topic, intake in self.intakes.items()
         ]
@@ -92,6 +96,7 @@ class Cameras:
             intake.look_anew()
 
     def _on_chunk(self, topic: str, chunk: list[PosedFrame]) -> None:
+        self._follower.place(chunk)
         nbytes = sum(frame.nbytes for frame in chunk)
         remember = partial(self._checks[topic].remember, chunk)
         update = self._updates.submit(len(chunk), nbytes, remember)
@@ -108,21 +113,19 @@ class Cameras:
 
     def _on_tf(self, message: Any, *, static: bool) -> None:
         for stamped in message.transforms:
-            self.poses.add_transform(from_tf(stamped, static=static), self._frame_counts.report)
+            transform = from_tf(stamped, static=static)
+            self.poses.add_transform(transform, self._frame_counts.report)
+            self._follower.add_transform(transform)
         for intake in self.intakes.values():
             intake.poll()
 
-    def _on_path(self, message: Any) -> None:
-        if not self._state.active or self._state.settings.query_only:
-            return
-        if correction := correction_from(message, self.poses, self._frame_counts.report):
-            for intake in self.intakes.values():
-                intake.prepare_for(correction)
-            # A newer trajectory makes one that is still waiting pointless.
-            if self._correcting:
-                self._correcting.cancel()
-            apply = partial(correction.apply, self._memory)
-            self._correcting = self._updates.edit_unasked("path", apply)
+    def _may_correct(self) -> bool:
+        """One correction waits at a time: by its turn, a newer graph has replaced those between."""
+        is_waiting = self._correcting is not None and not self._correcting.done()
+        return self._state.active and not self._state.settings.query_only and not is_waiting
+
+    def _correct(self, edit: Edit) -> None:
+        self._correcting = self._updates.edit_unasked("path", edit)
 
 
 def _depth_topics(settings: NodeSettings) -> dict[str, str | None]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from keepsake_ros.intake.slam.graphs import is_slam_topic
 from keepsake_ros.ros import qos
 
 try:
@@ -29,16 +30,20 @@ class MatchedSubscription:
         wanted: Any,
         callback: Callable[[Any], None],
         on_loss: Callable[[int | None], None] | None = None,
+        *,
+        raw: bool = False,
     ) -> None:
         """Until a publisher appears, it listens for the first of the types.
 
         `on_loss` hears of messages that never arrived: how many, or None if that is unknown.
+        With `raw`, the callback gets the bytes of a `message_type`.
         """
         self._node = node
         self._topic = topic
         self._wanted = wanted
         self._callback = callback
         self._on_loss = on_loss
+        self._raw = raw
         self._types = {_type_name(message_type): message_type for message_type in types}
         self.name = node.resolve_topic_name(topic)
         self.had_publisher = False
@@ -51,17 +56,13 @@ class MatchedSubscription:
             if offers := [p.qos_profile for p in self._publishers if p.topic_type == name]:
                 self.had_publisher = True
                 profile = qos.matching(offers, self._wanted)
-                if (message_type, profile) != (self._type, self._profile):
+                if (message_type, profile) != (self.message_type, self._profile):
                     self.close()
                     self._subscribe(message_type, profile)
                 return
 
     def close(self) -> None:
         self._node.destroy_subscription(self._subscription)
-
-    @property
-    def message_type(self) -> Any:
-        return self._type
 
     @property
     def is_best_effort(self) -> bool:
@@ -79,22 +80,25 @@ class MatchedSubscription:
             if self._types.keys() & set(types)
             and name != self.name
             and self._node.count_publishers(name)
-            and not name.endswith(_OUR_PICTURES)
-            # Colour and depth have the same types.
-            and ("depth" in name.lower()) == ("depth" in self._topic.lower())
+            and _could_be(self._topic, name)
         ]
         if others:
             return f"nothing publishes it. Remap it with one of: {', '.join(others)}"
         return "nothing publishes it. Is the driver running, with the same ROS_DOMAIN_ID?"
 
     def _subscribe(self, message_type: Any, profile: Any) -> None:
-        self._type = message_type
+        self.message_type = message_type
         self._profile = profile
         # The last message's sequence number, and the publishers that there were then.
         self._last: tuple[int, list[Any]] | None = None
         callback = self._count_and_pass if self._on_loss and HAS_MESSAGE_INFO else self._callback
         subscribe = partial(
-            self._node.create_subscription, message_type, self._topic, callback, profile
+            self._node.create_subscription,
+            message_type,
+            self._topic,
+            callback,
+            profile,
+            raw=self._raw,
         )
         # By default rclpy warns of the very mismatch that the next refresh mends.
         events = partial(SubscriptionEventCallbacks, use_default_callbacks=False)
@@ -126,6 +130,15 @@ class MatchedSubscription:
         if any(each.endpoint_gid != publishers[0].endpoint_gid for each in now):
             return 0
         return number - last_number - 1
+
+
+def _could_be(topic: str, name: str) -> bool:
+    """Whether another topic of the right type is worth suggesting for one of ours."""
+    if topic == "corrected_path":
+        return is_slam_topic(name)
+    # Colour and depth have the same types.
+    is_alike = ("depth" in name.lower()) == ("depth" in topic.lower())
+    return is_alike and not name.endswith(_OUR_PICTURES)
 
 
 def _type_name(message_type: Any) -> str:

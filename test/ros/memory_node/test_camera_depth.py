@@ -8,9 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 from bags import FRAMES, Messages, with_depth_camera
-from geometry_msgs.msg import PoseStamped
 from graph import image, tf
-from nav_msgs.msg import Path
 from PIL import Image as Picture
 from rgbd import moved
 from sensor_msgs.msg import CompressedImage, Image
@@ -20,7 +18,7 @@ from tf2_msgs.msg import TFMessage
 from keepsake_ros import Memory
 from keepsake_ros.intake.messages import SECOND
 from keepsake_ros.ros import qos
-from keepsake_ros.ros.convert import keyframe_from, pose_message, time_message
+from keepsake_ros.ros.convert import keyframe_from
 from keepsake_ros.ros.memory_node.subscription import HAS_MESSAGE_INFO
 from keepsake_ros.ros.player import depth_message
 
@@ -90,29 +88,3 @@ def test_images_that_overflow_the_transports_queue_are_counted(graph):
     graph.process.send_signal(signal.SIGCONT)
     assert graph.drops_after(1000)["lost"] > 0
     assert "images are lost on the way" in graph.log
-
-
-@pytest.mark.slow
-def test_only_a_path_that_moves_something_closes_the_chunk_or_raises_the_version(graph):
-    graph.start(path_frame="camera", chunk=2, stall_timeout=3600, gate=False)
-    tree, images = graph.publisher(TFMessage, "/tf"), graph.publisher(Image, "image")
-    paths = graph.publisher(Path, "corrected_path")
-    for seconds in (1, 2, 3):
-        tree.publish(tf(seconds, seconds))
-        images.publish(image(seconds))
-    graph.readings(frames_considered=2, frames_pending=1, version=1)
-
-    def publish_path(shift):
-        poses = [PoseStamped(pose=pose_message(moved(x + shift))) for x in (1, 2, 3)]
-        for seconds, pose in enumerate(poses, start=1):
-            pose.header.stamp = time_message(seconds * SECOND)
-        paths.publish(Path(poses=poses))
-
-    publish_path(0)
-    graph.readings()
-    readings = graph.readings()
-    assert (readings["frames_pending"], readings["version"]) == ("1", "1")
-    publish_path(0.5)
-    graph.readings(frames_pending=0, version=3)
-    positions = [keyframe.pose.position.x for keyframe in graph.keyframes().keyframes]
-    assert positions == pytest.approx([1.5, 2.5, 3.5])

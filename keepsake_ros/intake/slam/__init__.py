@@ -1,0 +1,1 @@
+"""Follows a SLAM system, so that keyframes move when it corrects the past."""
