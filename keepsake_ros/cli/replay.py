@@ -17,12 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", type=Path, help=KINDS)
     parser.add_argument("--out", type=Path, metavar="DIR", help="Write DIR/keyframes/<id>.png.")
     parser.add_argument(
-        "--mcap", type=Path, metavar="FILE", help="Write keyframes and events as an MCAP."
+        "--mcap", type=Path, metavar="FILE", help="Write an MCAP for Foxglove or Rerun."
     )
     parser.add_argument(
         "--save", type=Path, metavar="FILE", help="Write a snapshot, for a node to load."
     )
-    text = "A bag's nav_msgs/Path of corrected poses. It needs --path-frame."
+    text = "A SLAM system's graph in the bag, as a Path or a MarkerArray. It needs --path-frame."
     parser.add_argument("--path-topic", metavar="TOPIC", help=text)
     add_source_options(parser)
     add_settings(parser, ReplaySettings.fields)
@@ -50,15 +50,15 @@ def run(arguments: argparse.Namespace) -> dict[str, Any]:
         if arguments.mcap:
             from keepsake_ros.evaluation.mcap_log import McapLog
 
-            log = McapLog(stack.enter_context(written_whole(arguments.mcap)), recording.world_frame)
+            log = McapLog(stack.enter_context(written_whole(arguments.mcap)), memory)
             stack.callback(log.finish)
 
         def update(chunk: list[PosedFrame]) -> None:
             change = remember(memory, chunk)
             if log:
-                log.add(memory, change, chunk[-1].stamp_ns)
+                log.add(change, chunk)
 
-        account = replay(recording, settings, update, memory)
+        account = replay(recording, settings, update, memory, on_edit=log.add if log else None)
     print_notes(account.notes)
     export_images(memory, arguments.out)
     if arguments.save:
