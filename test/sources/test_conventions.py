@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -209,6 +211,15 @@ def test_a_lost_pose_still_costs_one_frame(tmp_path):
     rows[3] = rows[3].split()[0] + " nan" * 7
     (tmp_path / "groundtruth.txt").write_text("\n".join(rows))
     assert_poses(read(tmp_path)[0], WALK[:3] + WALK[4:])
+
+
+@pytest.mark.parametrize(("case", "axes"), [("nerfstudio_json", "opengl"), ("tartanair", "frd")])
+def test_naming_a_formats_own_axes_does_not_apply_them_twice(shared, case, axes):
+    folder = shared / "cases" / case
+    expected = json.loads((folder / "expected.json").read_text())
+    poses = [pose_matrix(each["position"], each["orientation"]) for each in expected["frames"]]
+    for settings in ({}, {"camera_axes": axes}):
+        assert_poses(read(folder / expected["arguments"][0], settings)[0], poses)
 
 
 def test_the_order_cannot_be_given_for_a_bags_own_poses(shared):
