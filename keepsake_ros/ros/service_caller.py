@@ -53,6 +53,10 @@ class ServiceCaller:
         self._closed = False
         self.reconnections = 0
         self._connection = _Connection(owner, owner.context, self._services)
+        self._connection.start()
+        # Those that were not heard, by their context. A request whose client has gone blocks a
+        # server for seconds, so they stay until it has caught up.
+        self._resting: dict[Any, _Connection] = {}
 
     @property
     def is_open(self) -> bool:
@@ -77,12 +81,16 @@ class ServiceCaller:
     def request(self, name: str, request: Any) -> Iterator[PendingReply]:
         """Sends a request. A reply that comes after the block, or after `close`, is dropped."""
         with self._lock:
-            client = self._connection.clients[name]
+            connection = self._connection
+            client = connection.clients[name]
             future = rclpy.Future() if self._closed else client.call_async(request)
         try:
             yield PendingReply(future)
         finally:
             client.remove_pending_request(future)
+            with self._lock:
+                if future.done() and connection is self._connection:
+                    self._close_resting()
 
     def reconnect(self) -> None:
         """For a server that is ready but never heard. Replies that are still due are lost.
@@ -97,16 +105,25 @@ class ServiceCaller:
             self.reconnections += 1
             number = self.reconnections % (_SPARE_CONTEXTS + 1)
             context = _spare_context(self._owner, number) if number else self._owner.context
-            self._connection.close()
-            self._connection = _Connection(self._owner, context, self._services)
+            self._connection.rest()
+            self._resting[self._connection.node.context] = self._connection
+            earlier = self._resting.pop(context, None)
+            self._connection = earlier or _Connection(self._owner, context, self._services)
             for subscription in self._subscriptions:
                 self._connection.node.create_subscription(*subscription)
+            self._connection.start()
 
     def close(self) -> None:
         with self._lock:
             if not self._closed:
                 self._closed = True
                 self._connection.close()
+                self._close_resting()
+
+    def _close_resting(self) -> None:
+        while self._resting:
+            _, connection = self._resting.popitem()
+            connection.close()
 
 
 class _Connection:
@@ -121,6 +138,8 @@ class _Connection:
         }
         self._executor = SingleThreadedExecutor(context=context)
         self._executor.add_node(self.node)
+
+    def start(self) -> None:
         self._stopping = False
         self._thread = threading.Thread(target=self._spin, name="keepsake-caller", daemon=True)
         self._thread.start()
@@ -129,11 +148,17 @@ class _Connection:
     def is_open(self) -> bool:
         return self._thread.is_alive()
 
-    def close(self) -> None:
+    def rest(self) -> None:
+        """Stops hearing anything, but stays in the graph. It can start again."""
         self._stopping = True
         # A bare wake would not end spin_once.
         self._executor.create_task(lambda: None)
         self._thread.join()
+        for subscription in list(self.node.subscriptions):
+            self.node.destroy_subscription(subscription)
+
+    def close(self) -> None:
+        self.rest()
         self._executor.shutdown()
         try:
             # While this holds the owner's handle, ours cannot be the context's last node.
@@ -142,8 +167,6 @@ class _Connection:
         except InvalidHandle:
             for client in self.clients.values():
                 self.node.destroy_client(client)
-            for subscription in list(self.node.subscriptions):
-                self.node.destroy_subscription(subscription)
             _last_nodes.append(self.node)
 
     def _spin(self) -> None:

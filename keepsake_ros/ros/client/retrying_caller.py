@@ -39,8 +39,8 @@ NO_KEYFRAME = -1
 _WORTH_ANOTHER_TRY = (Status.BUSY, Status.INACTIVE, Status.STALE)
 _POLL_SECONDS = 0.1
 _PROBE_SECONDS = 0.5
-# A node answers probes even while it is busy. This many without an answer mean that we are deaf.
-_PROBES_UNTIL_DEAF = 10
+# A node answers probes even while it is busy. So many such waits in vain mean that we are deaf.
+_WAITS_UNTIL_DEAF = 10
 
 
 class _Contact(NamedTuple):
@@ -122,15 +122,15 @@ class RetryingCaller:
 
     def _check_contact(self, call: _Call) -> None:
         """Waits until the node answers a probe or the call, and notes its instance."""
-        most_probes = _PROBES_UNTIL_DEAF
+        most_waits = _WAITS_UNTIL_DEAF
         while True:
             reconnections = self._services.reconnections
-            answer = self._probe(call, most_probes)
+            answer = self._probe(call, most_waits)
             if answer or call.reply:
                 break
             self._reconnect(reconnections)
             # The node may be only very slow.
-            most_probes *= 2
+            most_waits *= 2
         if answer is None:
             return
         if answer.status.code != Status.OK:
@@ -139,21 +139,28 @@ class RetryingCaller:
         elif self._contact != _Contact(answer.instance):
             self._contact = _Contact(answer.instance)
 
-    def _probe(self, call: _Call, most_probes: int) -> Any:
+    def _probe(self, call: _Call, most_waits: int) -> Any:
         """The first answer to any probe, or None. It waits for a node that is absent."""
         with ExitStack() as open_requests:
             probes: list[PendingReply] = []
-            while len(probes) < most_probes and not call.reply:
+            waits = 0
+            next_probe_after = 0
+            while waits < most_waits and not call.reply:
                 self._check(call)
                 if not self._services.is_ready("get_keyframes"):
                     self._contact = None
+                    next_probe_after = 0
                     time.sleep(_POLL_SECONDS)
                     continue
-                sent = self._services.request(
-                    "get_keyframes", GetKeyframes.Request(ids=[NO_KEYFRAME])
-                )
-                probes.append(open_requests.enter_context(sent))
+                # Ever fewer: if we give up, each that is still queued blocks the node for seconds.
+                if waits >= next_probe_after:
+                    sent = self._services.request(
+                        "get_keyframes", GetKeyframes.Request(ids=[NO_KEYFRAME])
+                    )
+                    probes.append(open_requests.enter_context(sent))
+                    next_probe_after = waits + len(probes)
                 probes[-1].within(_PROBE_SECONDS)
+                waits += 1
                 for probe in reversed(probes):
                     if answer := probe.within(0):
                         return answer

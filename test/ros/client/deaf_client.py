@@ -38,7 +38,7 @@ print(json.dumps({"deleted": delete_own_ports()}), flush=True)
 # The memory node starts only now, so that it has not opened the port before.
 sys.stdin.readline()
 answered = plain_rclpy_is_answered(node)
-caller._PROBES_UNTIL_DEAF = 2
+caller._WAITS_UNTIL_DEAF = 2
 with MemoryClient(node, timeout=60) as client:
     added = client.update(np.eye(4))
     print(json.dumps({"plain": answered, "added": added.ids, "ids": client.ids}), flush=True)

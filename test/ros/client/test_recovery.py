@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -53,7 +54,7 @@ def test_a_client_whose_port_was_deleted_connects_anew(graph):
 @pytest.mark.slow
 def test_a_chunk_that_is_sent_again_is_added_once(graph, monkeypatch):
     graph.start(use_camera=False)
-    monkeypatch.setattr(retrying_caller, "_PROBES_UNTIL_DEAF", 1)
+    monkeypatch.setattr(retrying_caller, "_WAITS_UNTIL_DEAF", 1)
     added = []
     with MemoryClient(graph.node) as client:
         assert client.update(camera()).ids == [0]
@@ -82,6 +83,27 @@ def test_a_chunk_that_is_sent_again_is_added_once(graph, monkeypatch):
     refused = graph.call(AddFrames, "add_frames", request_id="again")
     assert refused.status.code == Status.INVALID
     assert list(graph.call(AddFrames, "add_frames", **request | {"request_id": "again"}).ids) == [3]
+
+
+@pytest.mark.slow
+def test_a_node_that_was_frozen_for_long_answers_again(graph, monkeypatch):
+    """Each request whose client has gone would block it for seconds, and so cause more of them."""
+    graph.start(use_camera=False)
+    with MemoryClient(graph.node) as client, ThreadPoolExecutor(1) as pool:
+        assert client.update(camera()).ids == [0]
+        services = client._caller._services
+        before = services.reconnections
+        monkeypatch.setattr(retrying_caller, "_PROBE_SECONDS", 0.1)
+        graph.process.send_signal(signal.SIGSTOP)
+        try:
+            adding = pool.submit(client.update, camera(x=1))
+            graph.wait(lambda: services.reconnections > before)
+        finally:
+            graph.process.send_signal(signal.SIGCONT)
+        assert adding.result(PATIENCE).ids == [1]
+        assert client.ids == [0, 1]
+        graph.wait(lambda: graph.node.count_subscribers("keepsake/changes") == 1)
+    assert "failed to send response" not in graph.log
 
 
 def test_a_repeat_from_before_the_oldest_receipt_is_refused():
