@@ -1,6 +1,7 @@
 """The encoder beside the stock ways to run the same model."""
 
 import functools
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -82,6 +83,23 @@ def papers_ms_per_frame(bench: Bench) -> float:
     poses, features = walk(_PAPERS_BUDGET + CHUNK)
     scoring_ms = bench.once(functools.partial(reference.retained, poses, features, bench.settings))
     return encoding_ms / batch_size + scoring_ms / CHUNK
+
+
+def stock_cpu_ms_per_frame(bench: Bench) -> float:
+    """The CPU time of the settings' model in transformers, in batches. It is spared resizing."""
+    folder, _ = model_folder(bench.settings.encoder, bench.scratch)
+    ours = Encoder(bench.settings.replace(encoder=folder), bench.device)
+    stock = _StockModel(folder, bench.device)
+    pixels = _stock_input(ours, _images(_BATCH_SIZE[bench.device.type], 640, 480))
+    stock(pixels[:1])
+    return cpu_ms(functools.partial(stock, pixels)) / len(pixels)
+
+
+def cpu_ms(work: Callable[[], object]) -> float:
+    """The CPU time of one call, over all threads."""
+    started = time.process_time()
+    work()
+    return 1000 * (time.process_time() - started)
 
 
 class _StockModel(torch.nn.Module):

@@ -10,7 +10,15 @@ import numpy as np
 from keepsake_ros.generation.textures import texture
 from keepsake_ros.geometry.intrinsics import Intrinsics
 from keepsake_ros.geometry.poses import Floats
-from keepsake_ros.intake.messages import SECOND, CameraImage, LazyImage, Message, Pixels, Transform
+from keepsake_ros.intake.messages import (
+    SECOND,
+    CameraImage,
+    LazyImage,
+    Message,
+    Metres,
+    Pixels,
+    Transform,
+)
 from keepsake_ros.rotations import camera_pose, placement_of
 
 # Metres from the room's centre to its faces, along x, y and z.
@@ -64,11 +72,7 @@ class Room:
         if not contains(pose):
             return np.zeros((CAMERA.height, CAMERA.width, 3), np.uint8)
         origin = pose[:3, 3].astype(np.float32)[:, None, None]
-        half_size = HALF_SIZE.astype(np.float32)[:, None, None]
-        rays = np.einsum("ij,jhw->ihw", pose[:3, :3].astype(np.float32), self._rays)
-        # Along each axis a ray heads for one face, and it meets the nearest of those three.
-        with np.errstate(divide="ignore"):
-            distances = (np.copysign(half_size, rays) - origin) / rays
+        rays, distances = self._cast(pose)
         nearest = distances.min(axis=0)
         x, y, z = (origin + nearest * rays) * _PIXELS_PER_METRE
         on_x_face = distances[0] == nearest
@@ -80,6 +84,19 @@ class Room:
             self._faces, column, row, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
         )
         return np.asarray(image, dtype=np.uint8)
+
+    def depth(self, pose: Floats) -> Metres:
+        """Over the image that `render` gives from a pose inside the room."""
+        return np.asarray(self._cast(pose)[1].min(axis=0))
+
+    def _cast(self, pose: Floats) -> tuple[Metres, Metres]:
+        """(3,H,W) each: the pixels' rays, and their depths at a face along each axis."""
+        origin = pose[:3, 3].astype(np.float32)[:, None, None]
+        half_size = HALF_SIZE.astype(np.float32)[:, None, None]
+        rays = np.einsum("ij,jhw->ihw", pose[:3, :3].astype(np.float32), self._rays)
+        # Along each axis a ray heads for one face, and it meets the nearest of those three.
+        with np.errstate(divide="ignore"):
+            return rays, (np.copysign(half_size, rays) - origin) / rays
 
     def tour(self, world_frame: str = "map", frames: int = FRAMES) -> Iterator[Message]:
         """The messages that a camera on the tour would send."""

@@ -28,6 +28,7 @@ class _Camera(NamedTuple):
     rate: int
     moving: int = 1
     tf_links: int = 1
+    has_depth: int = 0
 
 
 class _Sample(NamedTuple):
@@ -44,6 +45,7 @@ _PEER = "keepsake_ros.ros.tools.bench_peers:main"
 _USUAL_CAMERA = "480p_30hz"
 _CAMERAS = {
     _USUAL_CAMERA: _Camera(640, 480, 30),
+    "480p_30hz_depth": _Camera(640, 480, 30, has_depth=1),
     "parked": _Camera(640, 480, 30, moving=0),
     "parked_50_links": _Camera(640, 480, 30, moving=0, tf_links=50),
     "480p_60hz": _Camera(640, 480, 60),
@@ -128,7 +130,7 @@ class _Trial:
         used = _Sample(*np.subtract(sample(readings), before))
         note = (
             f"{used.received / used.seconds:.1f} frames/s, "
-            f"{used.considered / used.seconds:.1f} encoded, "
+            f"{used.considered / used.seconds:.1f} considered, "
             f"{used.overload:.0f} dropped for overload, {readings['frames_pending']} waiting"
         )
         ours = used.node_cpu_seconds / used.seconds

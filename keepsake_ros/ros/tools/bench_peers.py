@@ -11,12 +11,13 @@ from sensor_msgs.msg import CameraInfo, Image
 from tf2_msgs.msg import TFMessage
 
 from keepsake_ros.demo import room
-from keepsake_ros.geometry.intrinsics import Intrinsics
+from keepsake_ros.intake.depth_images import MILLIMETRES
+from keepsake_ros.intake.lens import fitted
 from keepsake_ros.intake.messages import SECOND, Transform
 from keepsake_ros.msg import Query
 from keepsake_ros.ros import qos
 from keepsake_ros.ros.context import ros_context, spin_until_interrupted
-from keepsake_ros.ros.convert import image_message, pose_message, time_message
+from keepsake_ros.ros.convert import byte_array, image_message, pose_message, time_message
 from keepsake_ros.ros.player import camera_info_message, transform_message
 from keepsake_ros.rotations import placement_of
 from keepsake_ros.srv import Retrieve
@@ -34,16 +35,22 @@ def query(held: Any = None) -> Any:
     return Retrieve.Request(query=message)
 
 
-def camera(node: Any, width: int, height: int, rate: int, moving: int, links: int) -> None:
+def camera(
+    node: Any, width: int, height: int, rate: int, moving: int, links: int, has_depth: int
+) -> None:
     """It tours a room, or stands still, with so many links in each tf message."""
     scene = room.Room()
     count = _PICTURES if moving else 1
-    views = (scene.render(room.tour_pose(index / _PICTURES)) for index in range(count))
+    poses = [room.tour_pose(index / _PICTURES) for index in range(count)]
+    size = width, height
     pictures = [
-        image_message(cv2.resize(view, (width, height)).astype("u1"), None, "camera")
-        for view in views
+        image_message(cv2.resize(scene.render(pose), size).astype("u1"), None, "camera")
+        for pose in poses
     ]
-    info = camera_info_message(Intrinsics(width, width, width / 2, height / 2, width, height))
+    if has_depth:
+        depth_images = [_in_millimetres(cv2.resize(scene.depth(pose), size)) for pose in poses]
+        depths = node.create_publisher(Image, "depth", qos.IMAGES)
+    info = camera_info_message(fitted(room.CAMERA, width, height))
     images = node.create_publisher(Image, "image", qos.IMAGES)
     infos = node.create_publisher(CameraInfo, "camera_info", qos.IMAGES)
     tree = node.create_publisher(TFMessage, "/tf", qos.IMAGES)
@@ -71,18 +78,32 @@ def camera(node: Any, width: int, height: int, rate: int, moving: int, links: in
 
     def send_image() -> None:
         stamp_ns, share = now()
-        image = pictures[math.floor(share * len(pictures))]
+        index = math.floor(share * len(pictures))
+        image = pictures[index]
         image.header.stamp = info.header.stamp = time_message(stamp_ns)
         infos.publish(info)
         images.publish(image)
+        if has_depth:
+            depth_images[index].header.stamp = image.header.stamp
+            depths.publish(depth_images[index])
 
     node.create_timer(1 / _TF_RATE, send_tf)
     node.create_timer(1 / rate, send_image)
 
 
+def _in_millimetres(metres: Any) -> Any:
+    """A 16UC1 Image, as a depth camera's driver sends it."""
+    height, width = metres.shape
+    message = Image(height=height, width=width, encoding="16UC1", step=2 * width)
+    message.header.frame_id = "camera"
+    message.data = byte_array((MILLIMETRES * metres).astype("<u2"))
+    return message
+
+
 def receiver(node: Any) -> None:
     """It takes the camera's messages, and does nothing with them."""
-    for kind, topic in ((Image, "image"), (CameraInfo, "camera_info"), (TFMessage, "/tf")):
+    topics = {"image": Image, "depth": Image, "camera_info": CameraInfo, "/tf": TFMessage}
+    for topic, kind in topics.items():
         node.create_subscription(kind, topic, lambda _: None, qos.IMAGES)
 
 
