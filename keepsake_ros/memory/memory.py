@@ -28,6 +28,7 @@ from keepsake_ros.memory.corrections import Correction, Trajectory, with_doubted
 from keepsake_ros.memory.reader import MemoryReader
 from keepsake_ros.memory.saving import IncrementalSaver, save_whole
 from keepsake_ros.memory.snapshot import Snapshot, read_snapshot
+from keepsake_ros.memory.sparing import with_images
 from keepsake_ros.retrieval.rule import Rule
 from keepsake_ros.settings.memory import MemorySettings
 from keepsake_ros.settings.own_code import is_import_path, load_class
@@ -164,17 +165,16 @@ class Memory(MemoryReader):
             )
             candidates = Candidates(frames, self.bank.next_id, sharpness, colour_grids)
             encoder = self.load_encoder() if features is None and frames.images else None
-            bank = self.bank
             if encoder is not None:
-                features = encoder(candidates.upload_images(self.device))
-                bank = replace(bank, encoder=encoder.identity)
-            elif features is not None:
-                given = as_tensor(features, "features")
-                features = per_block(given, len(frames.poses), frames.block_size)
-            unit = (
-                None if features is None else unit_features(features, len(candidates), self.device)
-            )
-            outcome = self._updater.with_frames(bank, candidates, unit)
+                bank = replace(self.bank, encoder=encoder.identity)
+                outcome = with_images(bank, candidates, encoder, self._updater, self.settings)
+            else:
+                unit = None
+                if features is not None:
+                    given = as_tensor(features, "features")
+                    rows = per_block(given, len(frames.poses), frames.block_size)
+                    unit = unit_features(rows, len(candidates), self.device)
+                outcome = self._updater.with_frames(self.bank, candidates, unit)
             self._check_room_for_branch(outcome.bank)
             return self._commit(*outcome, ids=candidates.columns.ids.tolist())
 

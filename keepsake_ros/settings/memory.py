@@ -78,6 +78,9 @@ class MemorySettings(Schema):
         "auto", "The tokens that features come from. auto: the extremes for keepsake_plus alone."
     )
     encoder_size: int = number(224, 14, 1036, "The longer side of the encoder's input, in pixels.")
+    guess_features: bool = option(
+        True, "keepsake_plus on a CPU: guess features from nearby views, if a frame goes."
+    )
     precision: Literal["auto", "int8", "float32", "bfloat16", "float16"] = option(
         "auto", "The encoder's arithmetic. auto is int8 on a CPU, and float16 on a GPU."
     )

@@ -136,7 +136,7 @@ def test_it_keeps_what_replay_keeps_with_patchy_depth_and_darkness(
         Image.open(path).point(lambda level: level // 12).save(path)
     same = "--precision", "float32", "--budget", 6, "--encoder", tiny_encoder, "--encoder-size", 28
     result = evaluate(folder, *same, "--policies", "keepsake_plus")
-    replayed = keepsake("replay", folder, *same)
+    replayed = keepsake("replay", folder, *same, "--no-guess-features")
     assert result["runs"][-1]["retained"] == [keyframe["id"] for keyframe in replayed["retained"]]
     assert "turns: only 45 of its 50 frames have depth" in result["caveats"]
 

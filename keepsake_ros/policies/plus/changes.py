@@ -98,7 +98,7 @@ def _note_replacements(contenders: Contenders, views: PastViews, motion: Singles
         judged[others] = True
         for other in others.tolist():
             if (its_picture := colours[other]) is not None:
-                records.replaced[other] = _differ(picture, its_picture)
+                records.replaced[other] = changed_share(picture, its_picture) >= CHANGED_SHARE
         if records.replaced[others].any():
             entries = (motion[witness] < SAME_SPOT) & (views.dark | is_lit) & ~rewritten
             views.features[entries] = contenders.features[witness]
@@ -107,9 +107,10 @@ def _note_replacements(contenders: Contenders, views: PastViews, motion: Singles
     return bool(rewritten.any())
 
 
-def _differ(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> bool:
+def changed_share(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> float:
+    """The share of two thumbnails' cells that differ."""
     changed = _is_new(first, second) | _is_new(second, first)
-    return bool(changed.mean() >= CHANGED_SHARE)
+    return float(changed.mean())
 
 
 def _is_new(picture: NDArray[np.uint8], other: NDArray[np.uint8]) -> Flags:
