@@ -39,7 +39,7 @@ def test_keyframes_follow_a_loop_closure(graph, system, kind):
         publishers[topic].publish(data)
         sent += topic == "/image"
         # After every fifth second's messages, the node catches up.
-        if topic == source and (stamp - START) // SECOND % 5 == 0:
+        if topic == source and (stamp - START) // SECOND % 5 == 0 and sent > 1:
             graph.readings(frames_received=sent, frames_pending=0)
             graph.readings()
     assert graph.drops_after(sent) == {}
