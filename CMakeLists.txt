@@ -15,11 +15,11 @@ endforeach()
 file(GLOB interfaces CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" msg/*.msg srv/*.srv)
 rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES ${message_packages})
 
-# rosidl exports NumPy's include path, which CMake refuses when .venv is inside the checkout.
+# rosidl exports Python's and NumPy's include paths, which CMake refuses inside the checkout.
 set(converters ${PROJECT_NAME}__rosidl_generator_py)
 if(TARGET ${converters})
   get_target_property(includes ${converters} INTERFACE_INCLUDE_DIRECTORIES)
-  list(TRANSFORM includes REPLACE "^(/.*/numpy/.*)$" "$<BUILD_INTERFACE:\\1>")
+  list(TRANSFORM includes REPLACE "^(/.*)$" "$<BUILD_INTERFACE:\\1>")
   if(includes)
     set_target_properties(${converters} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${includes}")
   endif()
