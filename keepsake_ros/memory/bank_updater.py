@@ -82,13 +82,22 @@ class BankUpdater:
 
     def trimmed(self, bank: Bank) -> Outcome:
         """The bank within the budgets, and with the policy's state. It may be the same bank."""
-        if not bank.keyframes or self._can_go_on_from(bank):
+        if not bank.keyframes or self._can_go_on_from(bank, bytes_of_bank(bank, self.policy)):
             return Outcome(bank)
         pool = self._pool(bank, bank.columns)
         if bank.policy_state is None:
             # The policy has not met these keyframes, so they are offered as new.
             pool = replace(pool, stored=0, sharpness=partial(_sharpness_of, bank))
         return self._chosen(bank, pool, None)
+
+    def restored(self, bank: Bank) -> Outcome:
+        """As `trimmed`, but bookkeeping alone evicts nothing until the next update.
+
+        A format 1 snapshot filled `budget_mb` without counting any, and must still open whole.
+        """
+        if self._can_go_on_from(bank, int(bank.columns.costs().sum())):
+            return Outcome(bank)
+        return self.trimmed(bank)
 
     def check_branches(self, bank: Bank, branches: Sequence[Bank]) -> None:
         """Raises MemoryFullError unless what the branches add fits beside their memory's bank."""
@@ -109,10 +118,10 @@ class BankUpdater:
             return self._settings.budget
         return max(int(stored * self._most_bytes / bytes_of_bank(bank, self.policy)), stored)
 
-    def _can_go_on_from(self, bank: Bank) -> bool:
+    def _can_go_on_from(self, bank: Bank, nbytes: int) -> bool:
         fits = len(bank.keyframes) <= self._settings.budget or not self.policy.is_bounded
         has_state = bank.policy_state is not None or not self.policy.has_state
-        return fits and has_state and bytes_of_bank(bank, self.policy) <= self._most_bytes
+        return fits and has_state and nbytes <= self._most_bytes
 
     def _pool(self, bank: Bank, columns: Columns) -> Pool:
         budget = self._settings.budget

@@ -372,7 +372,7 @@ class Memory(MemoryReader):
             has_other_weights = self.encoder and bank.encoder not in (None, self.encoder.identity)
             if has_other_weights or restoring.is_encoded_otherwise(snapshot, self.settings):
                 bank = restoring.reencoded(bank, self.load_encoder())
-            bank, why, _ = self._updater.trimmed(bank)
+            bank, why, _ = self._updater.restored(bank)
             next_id = max(bank.next_id, self.bank.next_id)
             erasures = max(bank.erasures, self.bank.erasures)
             self._show(replace(bank, next_id=next_id, erasures=erasures))

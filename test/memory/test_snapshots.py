@@ -14,6 +14,7 @@ from PIL import Image
 from support import ROOT, contents, feed, random_images, random_poses
 
 from keepsake_ros import Conventions, Memory, SnapshotError
+from keepsake_ros.memory import byte_budget
 from keepsake_ros.policies import POLICIES
 
 FORMAT_1 = ROOT / "test/data/format_1.keepsake"
@@ -85,6 +86,12 @@ def test_format_1_opens_whole():
         assert keyframe.tensors["depth"].shape == (3, 4)
     assert memory.bank.policy_state.demand.whole().views.weights.sum() == 14
     assert feed(memory, 3).ids[0] == 14
+
+
+def test_format_1_opens_whole_though_it_left_no_room_for_bookkeeping(monkeypatch):
+    monkeypatch.setattr(byte_budget, "_FIXED_BOOKKEEPING", 0)
+    full_mb = (Memory.load(FORMAT_1).bank.columns.costs().sum() + 1) / 1e6
+    assert Memory.load(FORMAT_1, budget_mb=full_mb).ids == IDS
 
 
 def test_format_1_becomes_format_2_without_loss(tmp_path, keepsake):

@@ -35,7 +35,7 @@ class Rollout:
         self._trajectory = trajectory
         self.has_truth = true_video is not None
         posed: list[PosedFrame] = []
-        path = open_recording(trajectory, options)
+        path = open_recording(trajectory, replace(options, poses_only=True))
         if path.has_images:
             raise InputError(f"{trajectory} is no trajectory file: give VIDEO POSES [TRUE_VIDEO]")
         self.notes = replay(path, settings.replace(gate=False), posed.extend).notes
