@@ -35,7 +35,7 @@ def offer(memory, views, with_depth=lambda row: True, rows=None, poses=None):
 
 
 def points_of(memory):
-    return memory.bank.policy_state.demand.whole().points
+    return memory.bank.policy_state.demand.whole().oldest_first().points
 
 
 @pytest.fixture(scope="module")
