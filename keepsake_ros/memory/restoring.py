@@ -25,6 +25,12 @@ def restored_bank(
     saved = snapshot.settings
     settings = policy.settings
     bank = snapshot.bank
+    if settings.map_id and not saved.map_id:
+        raise SnapshotError(
+            f"{path} has no map_id, but this memory's is {settings.map_id!r}. If it is of that "
+            f"map, name it with Memory.load(path, map_id={settings.map_id!r}).save(new_path), or "
+            "make it again with --map-id"
+        )
     if (saved.map_id, snapshot.world_frame) != (settings.map_id, world_frame):
         raise SnapshotError(
             f"{path} is of the map {saved.map_id!r} in the frame {snapshot.world_frame!r}, but "

@@ -234,3 +234,14 @@ def test_a_memory_that_has_seen_only_darkness_saves_and_goes_on(tmp_path):
     restored = Memory.load(tmp_path / "dark")
     restored.update(random_poses(1, 1), random_images(1))
     assert restored.ids == [0, 1]
+
+
+def test_a_snapshot_without_a_map_id_is_refused_with_a_cure_that_works(tmp_path):
+    unnamed = Memory(budget=5)
+    feed(unnamed, 1)
+    unnamed.save(tmp_path / "unnamed")
+    memory = Memory(budget=5, map_id="lab")
+    with pytest.raises(SnapshotError, match=r"no map_id.*Memory.load\(path, map_id='lab'\)"):
+        memory.restore(tmp_path / "unnamed")
+    Memory.load(tmp_path / "unnamed", map_id="lab").save(tmp_path / "named")
+    assert memory.restore(tmp_path / "named").admitted == unnamed.ids
