@@ -108,7 +108,8 @@ def _views_of(ids: Rows, state: State) -> PastViews:
 def _needed(suspect: Flags, within_reach: Flags) -> Flags:
     """From the newest frame back, since that one usually stays and so needs features anyway."""
     count = len(suspect)
-    near_past, near_new = within_reach[:, :-count].any(1), within_reach[:, -count:]
+    near_past = np.asarray(within_reach[:, :-count].any(1))
+    near_new = within_reach[:, -count:]
     needed = suspect.copy()
     in_a_row = MOST_IN_A_ROW
     for frame in reversed(range(count)):
