@@ -27,6 +27,8 @@ def anchors_in(page):
 @pytest.mark.parametrize("page", list(filter(examples_in, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run_as_pasted(page, tmp_path):
     program = "\n".join(examples_in(page))
+    # The examples are for the root of a checkout.
+    (tmp_path / "config").symlink_to(ROOT / "config")
     done = subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True
     )

@@ -35,7 +35,11 @@ def _run(executable: str, module: str, what: str) -> int:
         provide_interfaces()
         return int(import_module(f"keepsake_ros.ros.{module}").run(sys.argv))
 
-    return guarded(executable, work)
+    status = guarded(executable, work)
+    # A node that failed halfway is still connected, and taking it apart can crash the process.
+    if status and (context := sys.modules.get("keepsake_ros.ros.context")):
+        context.exit_now(status)
+    return status
 
 
 if __name__ == "__main__":

@@ -113,6 +113,10 @@ def _leave_the_graph(last_node: Any) -> None:
     exit_within(_LEAVING_SECONDS, exit_status())
     last_node.destroy_node()
     _remove_our_segments()
+    # Fast DDS's threads may still run, and C++'s static destructors would pull their data away.
+    # This runs first among C's exit handlers, and is given the true status.
+    libc = ctypes.CDLL(None)
+    libc.on_exit(libc._exit, None)
 
 
 def _remove_our_segments() -> None:

@@ -3,7 +3,7 @@
 import gc
 import sys
 import time
-from typing import Any, NoReturn
+from typing import Any
 
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
@@ -119,8 +119,8 @@ class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
         self._server.change(settings)
 
 
-def run(arguments: list[str]) -> NoReturn:
-    """Runs the node until a signal, and ends the process."""
+def run(arguments: list[str]) -> int:
+    """Runs the node until a signal, and ends the process. Returns 1 if it cannot start."""
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     with ros_context(arguments, receives_camera=True):
         node = KeepsakeNode()
@@ -128,7 +128,7 @@ def run(arguments: list[str]) -> NoReturn:
         if node.settings.autostart:
             for transition in (node.trigger_configure, node.trigger_activate):
                 if transition() != TransitionCallbackReturn.SUCCESS:
-                    raise SystemExit(1)
+                    return 1
         spinner = Spinner(node)
         spinner.spin_until_interrupted()
         node.stop(spinner)
