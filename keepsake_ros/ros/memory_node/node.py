@@ -3,7 +3,7 @@
 import gc
 import sys
 import time
-from typing import Any
+from typing import Any, NoReturn
 
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
@@ -119,20 +119,23 @@ class KeepsakeNode(LifecycleNode):  # type: ignore[misc]
         self._server.change(settings)
 
 
-def run(arguments: list[str]) -> int:
-    """Runs the node until a signal, and ends the process. Returns 1 if it cannot start."""
+def run(arguments: list[str]) -> NoReturn:
+    """Runs the node until a signal, and ends the process."""
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     with ros_context(arguments, receives_camera=True):
         node = KeepsakeNode()
         warn_of_unused_files(node, arguments)
-        if node.settings.autostart:
-            for transition in (node.trigger_configure, node.trigger_activate):
-                if transition() != TransitionCallbackReturn.SUCCESS:
-                    return 1
-        spinner = Spinner(node)
-        spinner.spin_until_interrupted()
-        node.stop(spinner)
-        spinner.close()
-        node.destroy_node()
+        has_failed = node.settings.autostart and not _started(node)
+        if not has_failed:
+            spinner = Spinner(node)
+            spinner.spin_until_interrupted()
+            node.stop(spinner)
+            spinner.close()
+            node.destroy_node()
     # An abandoned update or a long query may still be running, and Python would wait for it.
-    exit_now(0)
+    exit_now(1 if has_failed else 0)
+
+
+def _started(node: KeepsakeNode) -> bool:
+    transitions = (node.trigger_configure, node.trigger_activate)
+    return all(transition() == TransitionCallbackReturn.SUCCESS for transition in transitions)
