@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import os
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import NoReturn
 
 from keepsake_ros.cli import bench, demo, evaluate, inspect, play, replay, settings, simulate
@@ -42,8 +44,7 @@ def main(argv: list[str] | None = None) -> int:
 
     def run() -> int:
         module = _COMMANDS[arguments.command]
-        # Standard output is for the result alone, whatever a library prints.
-        with redirect_stdout(sys.stderr):
+        with _output_on_stderr():
             result = module.run(arguments)
         print(json.dumps(result) if arguments.json else module.describe(result))
         return 0
@@ -68,3 +69,18 @@ def _suggestion(misspelt: str, arguments: argparse.Namespace) -> str:
     name = misspelt.partition("=")[0].lstrip("-").replace("-", "_")
     nearest = nearest_name(name, vars(arguments).keys() - {"command"}, cutoff=_LEAST_LIKENESS)
     return f": the nearest is --{nearest.replace('_', '-')}" if nearest else ""
+
+
+@contextmanager
+def _output_on_stderr() -> Iterator[None]:
+    """Standard output is for the result alone. Fast DDS logs there, past Python's `sys.stdout`."""
+    stdout_descriptor, stderr_descriptor = 1, 2
+    sys.stdout.flush()
+    original = os.dup(stdout_descriptor)
+    os.dup2(stderr_descriptor, stdout_descriptor)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, stdout_descriptor)
+        os.close(original)
